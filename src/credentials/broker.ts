@@ -4,6 +4,7 @@ import type { Policy } from "../policy/policy.js";
 import type { CredentialUse, Destination } from "../policy/request.js";
 import type { PathZones } from "../sandbox/zones.js";
 import type { TokenSupply } from "./tokens/interception.js";
+import type { Token } from "./tokens/token.js";
 
 /** Whose credentials they are. It is the same for all sandboxes of one client. */
 export interface CredentialOwner {
@@ -47,6 +48,8 @@ export interface BrokerSite {
   builtInRegistry(program: "npm" | "yarn"): Promise<readonly Destination[]>;
   /** For an upstream server: the variables and the real paths that its definition gives it. */
   readonly given?: { readonly env: Readonly<Record<string, string>>; readonly paths: readonly string[] };
+  /** For a wrapped client: its own keys and logins. Its variables and files already have their placeholders. */
+  readonly agentTokens?: readonly Token[];
   /** For an approved command: the variables that it gets with their real values. */
   readonly approvedVariables?: readonly string[];
 }

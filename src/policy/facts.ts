@@ -18,6 +18,16 @@ export interface FileFacts {
 }
 
 /** What is known about a program held at the exec gate. */
+/** What a wrapped client's profile gives it. */
+export interface AgentFacts {
+  /** Its installation and the user's settings for it, also where home is hidden. */
+  readonly readable: readonly string[];
+  /** Its private state, which counts as scratch. */
+  readonly writable: readonly string[];
+  /** Set only for the client's own processes, and not for the commands that they start. */
+  hostRole?(destination: Destination): "service" | "telemetry" | undefined;
+}
+
 export interface ExecFacts {
   /** Whether the program is confined, and the path is that of a file which a broker has made for a sandbox. */
   isBrokerFile?(path: string): boolean;
@@ -54,6 +64,7 @@ export interface Facts {
   /** The stages after the text check: the exec gate, or gate and sandbox. They decide the unknowns that they can see. */
   readonly backing?: "gate" | "sandbox";
   readonly exec?: ExecFacts;
+  readonly agent?: AgentFacts;
   /** For a connection: the hosts in the user's own package manager settings. They count as shipped `allow` entries. */
   readonly packageSources?: readonly PackageSource[];
   /** Replaces the built-in limits. */

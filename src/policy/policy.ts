@@ -79,6 +79,8 @@ export interface Policy {
   /** Equal exactly when two policies have the same effect, ignoring upstream servers' secrets. */
   readonly hash: string;
   readonly level: Level;
+  /** The system's layer has `locked = true`. */
+  readonly isLocked?: boolean;
   readonly settings: Settings;
   readonly paths: PathLists;
   readonly network: NetworkLists;

@@ -132,8 +132,11 @@ export type CredentialUse =
       readonly type: "token";
       /** Its name in the policy, or where it comes from, such as `git`, `gh` or `npm`. */
       readonly name: string;
-      /** `policy`: a `[credential.NAME]`. `download`: a package manager's token, in a request that only reads. */
-      readonly basis?: "policy" | "download";
+      /**
+       * `policy`: a `[credential.NAME]`. `download`: a package manager's token, in a request that only reads. `agent`:
+       * a wrapped client's own key or login.
+       */
+      readonly basis?: "policy" | "download" | "agent";
     } & Destination);
 
 export interface CredentialRequest extends Omit<ExecRequest, "kind"> {

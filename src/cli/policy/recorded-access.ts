@@ -13,13 +13,15 @@ function useOf(record: Extract<AccessRecord, { type: "credential" }>, { policy }
   const { use, credential = "", host = "", port = 0, host_key: hostKey } = record;
   if (use === "sign") return { type: use, format: credential.startsWith("SHA256:") ? "ssh" : "gpg", key: credential };
   if (use === "ssh") return { type: use, host, port, hostKey };
-  const download = ruleOf(record, "judge.download-token") && "download";
-  const basis = listedCredential(policy, credential, { host, port }) ? "policy" : download;
+  const found = ruleOf(record, "judge.agent-service") ? "agent" : ruleOf(record, "judge.download-token") && "download";
+  const basis = listedCredential(policy, credential, { host, port }) ? "policy" : found;
   return { type: use, name: credential, host, port, basis };
 }
 
 /** What the policy does not say, such as whether a host was a package source, is taken from the rules that matched then. */
-export function recordedAccess(record: AccessRecord, tool: string, facts: Facts): [AccessRequest, Facts] {
+export function recordedAccess(record: AccessRecord, tool: string, given: Facts): [AccessRequest, Facts] {
+  const role = (["service", "telemetry"] as const).find((one) => ruleOf(record, `judge.agent-${one}`));
+  const facts = role ? { ...given, agent: { readable: [], writable: [], hostRole: () => role } } : given;
   const asker = { tool, file: record.file, argv: record.argv };
   if (record.type === "credential") return [{ kind: "credential", ...asker, use: useOf(record, facts) }, facts];
   const { host, port, address } = record;

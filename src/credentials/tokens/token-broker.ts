@@ -27,7 +27,7 @@ export async function startTokenBroker(given: BrokerSite): Promise<Broker> {
     variables.addWellKnown();
   }
   const git = isFinding ? gitToken(site, gitSettings, setup) : undefined;
-  const tokens = [...variables.tokens, ...copies.tokens, ...(git ? [git] : [])];
+  const tokens = [...variables.tokens, ...copies.tokens, ...(git ? [git] : []), ...(site.agentTokens ?? [])];
   Object.assign(setup.env, variables.env);
 
   const trust =

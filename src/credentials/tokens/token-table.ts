@@ -13,7 +13,7 @@ import {
   type TokenRequest,
   type TokenSupply,
 } from "./interception.js";
-import { HTTPS_PORT, type Token } from "./token.js";
+import { HTTPS_PORT, LoginError, type Token } from "./token.js";
 import type { Trust } from "./trust/sandbox-trust.js";
 
 type Matcher = (destination: Destination) => boolean;
@@ -82,9 +82,12 @@ export class TokenTable implements TokenSupply {
     const basis = token.basis === "download" && !isDownload ? undefined : token.basis;
     if (!(await this.site.authorize(pid, { type: "token", name, host, port, ...(basis && { basis }) }, signal)))
       return { refusal: `The use of the user's ${name} token was not allowed.` };
-    const login = await token.login(request);
+    let refusal = `The user has no ${name} login for ${formatHost({ host, port })}, and can sign in outside the sandbox.`;
+    const login = await token.login(request).catch((error) => {
+      if (!(error instanceof LoginError)) throw error;
+      refusal = error.message;
+    });
     if (!login) {
-      const refusal = `The user has no ${name} login for ${formatHost({ host, port })}, and can sign in outside the sandbox.`;
       this.site.explain(refusal);
       return { refusal };
     }

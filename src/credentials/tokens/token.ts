@@ -24,10 +24,13 @@ export interface Token {
   readonly placeholder: string;
   readonly scope: TokenScope;
   /** `download` applies only to requests that read. */
-  readonly basis?: "policy" | "download";
+  readonly basis?: "policy" | "download" | "agent";
   /** Called only once its use is allowed. Undefined if the user has none. */
   login(request: TokenRequest): Promise<Login | undefined>;
 }
+
+/** Why a login cannot be used. The program and the agent are told, so it has no secret. */
+export class LoginError extends Error {}
 
 /** It depends on no secret, so it gives nothing away, and the next daemon makes the same one. */
 export const placeholderFor = (...identity: readonly unknown[]): string =>

@@ -6,6 +6,7 @@ import { expandHome } from "../../common/locations.js";
 import type { BrokerSite } from "../../credentials/broker.js";
 import { isBrokeredVariable } from "../../credentials/tokens/token-variables.js";
 import { neededVariables } from "../../policy/environment-filter.js";
+import type { AgentFacts } from "../../policy/facts.js";
 import { joinNeeds, type Needs } from "../../policy/needs.js";
 import { isWithin } from "../../policy/paths/path-glob.js";
 import type { PathEntry, Policy } from "../../policy/policy.js";
@@ -30,6 +31,8 @@ export interface ExecutionProfile {
   readonly placement?: Placement;
   /** Set for an upstream server. */
   readonly given?: BrokerSite["given"];
+  /** Set for a wrapped client that has a profile. */
+  readonly agent?: { readonly facts: AgentFacts; readonly tokens: BrokerSite["agentTokens"] };
 }
 
 /** The profile of an approved command that needs more than its terminal has. */
@@ -86,6 +89,17 @@ export class Confiner {
   /** For a new terminal of this client. */
   profileFor(client: Client, needs?: Needs): ExecutionProfile {
     return this.#compile(client, client.policy, needs);
+  }
+
+  /** The same, with these paths hidden too, also if they appear later. `source` is the file that asks for that. */
+  profileHiding(client: Client, needs: Needs, paths: readonly string[], source: string): ExecutionProfile {
+    const { policy } = client;
+    const entries = paths.map((path) => ({ glob: path.replace(/[\\*?[\]{}()!+@|]/g, "\\$&"), source, preset: false }));
+    return this.#compile(
+      client,
+      { ...policy, paths: { ...policy.paths, hide: [...policy.paths.hide, ...entries] } },
+      needs,
+    );
   }
 
   /** A scratch directory that no terminal is given. */

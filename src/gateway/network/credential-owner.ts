@@ -3,12 +3,12 @@ import { agentCanChange, type Confiner, type ExecutionProfile } from "../elevati
 import type { ExecOwner } from "../exec/exec-owner.js";
 
 export function credentialOwnerOf(
-  { client, terminal }: ExecOwner,
+  { client, terminal }: Pick<ExecOwner, "client" | "terminal">,
   confiner: Confiner,
   profile: ExecutionProfile,
   runFolder: string,
+  ofTerminals = terminal && profile,
 ): CredentialOwner {
-  let ofTerminals = terminal && profile;
   // An upstream server may be able to write less than the agent's terminals can.
   const canChange = (path: string): boolean => {
     ofTerminals ??= confiner.profileFor(client);

@@ -249,6 +249,7 @@ export class SandboxAccess implements NetworkSession, ProxiedSandbox {
       builtInRegistry: async (program) =>
         (await import("../../network/sources/package-sources.js")).builtInRegistryOf(this.#owner, program),
       given: this.profile.given,
+      agentTokens: this.profile.agent?.tokens,
       approvedVariables: Object.keys((this.profile as Partial<Elevation>).env ?? {}),
     };
   }

@@ -5,7 +5,7 @@ import { localFiles, sandboxedFiles } from "../../policy/host/local-files.js";
 import type { PathZones } from "../../sandbox/zones.js";
 
 /** `zones` are those of the sandbox in which the request's paths are resolved. */
-export type JudgeContext = Pick<Facts, "approved" | "backing" | "exec" | "packageSources"> & {
+export type JudgeContext = Pick<Facts, "agent" | "approved" | "backing" | "exec" | "packageSources"> & {
   readonly zones?: PathZones;
 };
 

@@ -90,6 +90,11 @@ export class PathCollector {
   fromArguments({ tables, args }: Invocation, others: ReadonlySet<number>): Word[] {
     const entries = applicableEntries(tables.paths, args);
     const explained = new Set(others);
+    // With an operand or a value, `--version` could itself be the value of an option that no table lists.
+    const onlyDescribesItself =
+      args.operands.length === 0 &&
+      args.options.every(({ value }) => value === undefined) &&
+      /^--(?:version|help)$/.test(args.words.at(-1)?.text ?? "");
     const picked = (
       { entry, skip }: ApplicableEntry<TableEntry<"paths">>,
       key: Exclude<Access, "name"> | "text" | "chdir" | "list" | "fetch",
@@ -98,7 +103,8 @@ export class PathCollector {
       const found = pickArguments(args, listOf(entry[key]), skip);
       for (const { index } of found) explained.add(index);
       const byDefault = found.length === 0 && entry.default && key !== "text" && key !== "chdir";
-      return byDefault && !(entry.transfer && key === "read")
+      const isIdle = onlyDescribesItself && (key === "read" || key === "list");
+      return byDefault && !isIdle && !(entry.transfer && key === "read")
         ? [{ text: entry.default ?? "" }]
         : found.map(({ word }) => word);
     };

@@ -103,6 +103,7 @@ export function assemblePolicy({ level, statements, warnings }: MergedLayers, fi
     .map(({ name, definition, source, layer }) => ({ name, definition, source, isFromProject: layer === "project" }))
     .sort(byName);
   const declared = ofKind(statements, "argument").map(({ definition }) => definition);
+  const isLocked = ofKind(statements, "setting").some(({ key, value }) => key === "locked" && value === true);
   const hash = digestOf([
     level,
     settings,
@@ -117,6 +118,7 @@ export function assemblePolicy({ level, statements, warnings }: MergedLayers, fi
   return {
     hash,
     level,
+    isLocked,
     settings,
     paths,
     network,

@@ -36,10 +36,16 @@ function denials(destinations: readonly Destination[], { policy }: Facts): Acces
 const coversSource = (source: PackageSource, { host, port }: Destination): boolean =>
   (source.port === port || (source.port === 80 && port === 443)) && normalizedHost(source.host).host === host;
 
-function listing(destination: Destination, { policy, packageSources }: Facts): AccessMatch | undefined {
+/** The user's settings name such a host, so under the system's lock it counts no more than their `network.allow`. */
+const isAgentService = (destination: Destination, { policy, agent }: Facts): boolean =>
+  !policy.isLocked && agent?.hostRole?.(destination) === "service";
+
+function listing(destination: Destination, facts: Facts): AccessMatch | undefined {
+  const { policy, packageSources } = facts;
   const { custom, shipped } = hostIndexesOf(policy);
   const entry = custom.find(destination) ?? shipped.find(destination);
   if (entry) return builtIn("network.allow", "allow", entry);
+  if (isAgentService(destination, facts)) return builtIn("judge.agent-service", "allow");
   const source = policy.level !== "high" && packageSources?.find((one) => coversSource(one, destination));
   return source ? builtIn("judge.package-source", "allow", source) : undefined;
 }
@@ -84,7 +90,9 @@ function connectionMatches(request: ConnectRequest, facts: Facts): AccessMatch[]
   const rules = new AccessRuleMatcher(request, facts);
   const byName = rules.matches({ destination });
   const listed = request.isOwnServer ? builtIn("judge.own-server", "allow") : listing(destination, facts);
-  const unlisted = byName.some(isAllowing) ? [] : byDefault(unlistedId(given), facts);
+  const isTelemetry = facts.agent?.hostRole?.(destination) === "telemetry";
+  const fallback = isTelemetry ? [builtIn("judge.agent-telemetry", "deny")] : byDefault(unlistedId(given), facts);
+  const unlisted = byName.some(isAllowing) ? [] : fallback;
   const named = [...denials([destination, ...resolved], facts), ...byName, ...(listed ? [listed] : unlisted)];
   if (resolved.length === 0 && !isLocal) return named;
 
@@ -93,7 +101,9 @@ function connectionMatches(request: ConnectRequest, facts: Facts): AccessMatch[]
   if (given.address !== undefined || given.host === LOCALHOST) return [...named, ...byAddress];
   // A name is resolved only once it has been allowed, so its own questions are already answered.
   const open = named.filter(({ decision }) => decision !== "ask");
-  const local = isLocal && !request.isOwnServer ? localAddressMatches(resolved, rules, facts) : [];
+  // A company's gateway often has a private address.
+  const isChosen = request.isOwnServer || isAgentService(destination, facts);
+  const local = isLocal && !isChosen ? localAddressMatches(resolved, rules, facts) : [];
   return [...open, ...byAddress, ...local];
 }
 
@@ -114,6 +124,8 @@ function credentialMatches(request: CredentialRequest, facts: Facts): AccessMatc
   const listed = basis === "policy" && destination && listedCredential(policy, credential, destination);
   if (listed) return [...found, builtIn("judge.listed-credential", "allow", listed)];
   if (basis === "download" && policy.level !== "high") return [...found, builtIn("judge.download-token", "allow")];
+  if (basis === "agent" && destination && facts.agent?.hostRole?.(destination) === "service")
+    return [...found, builtIn("judge.agent-service", "allow")];
   if (found.some(isAllowing)) return found;
   return [...found, ...byDefault(isUnverified ? "judge.unknown-host-key" : CREDENTIAL_IDS[use.type], facts)];
 }

@@ -135,6 +135,7 @@ export class PlaceClassifier {
     const reach = searchRoot(path) ?? (deep || access === "delete" ? path : undefined);
     const overlaps = !inWorkspace && reach !== undefined && (isWithin(workspace, reach) || isWithin(home, reach));
     if (overlaps) return "outside";
+    if (!remote && this.facts.agent?.writable.some((root) => isWithin(path, root))) return "scratch";
     const isScratch = ({ entry, glob }: ListedGlob): boolean => {
       const root = entry.preset ? glob.rootOf(path) : undefined;
       return root !== undefined && root.length > Math.max(floor, 1) && !this.stepsOut(from, root);
@@ -196,7 +197,8 @@ export class PlaceClassifier {
       if (isEnclosed || matchesUse(glob, use)) {
         // A level that hides all of home does not hide the workspace or the caches in it.
         const isBlanket = entry.preset && (glob.test(home) || glob.test(workspace));
-        truth = truthOf(!isBlanket || this.zoneOf(use) === "outside");
+        const isShown = this.facts.agent?.readable.some((root) => isWithin(use.path, root));
+        truth = truthOf(!isBlanket || (this.zoneOf(use) === "outside" && !isShown));
       } else if (use.deep || use.path.includes(SOME)) {
         const exists = (root: string): boolean =>
           !isWithin(root, workspace) || (!entry.preset && this.facts.files.kind(root) !== "absent");

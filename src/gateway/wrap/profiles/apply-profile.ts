@@ -1,0 +1,101 @@
+// Prepares one run of a known client: its private state, its variables, and what its sandbox must show and hide.
+import { GateError, tryOrUndefined } from "../../../common/errors.js";
+import type { Token } from "../../../credentials/tokens/token.js";
+import { variableMatcher } from "../../../policy/environment-filter.js";
+import { installationOf } from "./installation.js";
+import { OpenFolder } from "./open-folder.js";
+import type { AgentProfile } from "./profile-schema.js";
+import { ProfileSetup, type ProfileSite } from "./profile-site.js";
+import { Services } from "./services.js";
+import { SettingsFiles } from "./settings-files.js";
+import { privateRootOf, showFolder, stateFoldersOf } from "./state-folders.js";
+import { undoSetup } from "./undo-setup.js";
+import { UserValues } from "./user-values.js";
+
+const SECRET_NAME = /KEY|TOKEN(?!S)|SECRET|PASS|CREDENTIAL|HEADERS|CONTENT/;
+
+export interface AppliedProfile extends Readonly<ProfileSetup> {
+  /** It has the private folders, and the agent must not write in it directly. */
+  readonly root: string;
+  /** The real path of the client's package. */
+  readonly installation: string;
+  readonly args: readonly string[];
+  readonly tokens: readonly Token[];
+  readonly hosts: readonly string[];
+  /** To be called once the agent has ended. */
+  finish(): void;
+}
+
+function refuseOutsideCommand({ process, title }: AgentProfile, args: readonly string[]): void {
+  const command = process.outside.find((words) => words.split(" ").every((word, at) => args[at] === word));
+  if (!command || args.some((word) => ["status", "--help", "-h"].includes(word))) return;
+  throw new GateError("invalid", {
+    what: "Nothing was started.",
+    why: `A wrapped ${title} can change neither your login nor its own installation, which \`${command}\` does.`,
+    next: "Run the same command without `ptygate wrap`.",
+  });
+}
+
+function noticesOf({ notice = [] }: AgentProfile, values: UserValues): string[] {
+  return notice
+    .filter(({ when, equals }) => values.of(when).some(({ text }) => equals?.includes(text) ?? true))
+    .map(({ say }) => say);
+}
+
+/** The client's own variables, which level high would drop, and those of a `.env` that is now hidden. */
+function passedVariables(
+  { owner }: ProfileSite,
+  { process }: AgentProfile,
+  values: UserValues,
+): Record<string, string> {
+  const isPassed = variableMatcher(process.pass);
+  const names = [owner.env, ...values.dotenvs.map(({ tree }) => tree)].flatMap((table) => Object.keys(table));
+  const passed = names.filter((name) => isPassed(name) && !SECRET_NAME.test(name));
+  return Object.fromEntries(passed.map((name) => [name, values.variable(name) ?? ""]));
+}
+
+/** `file` is the client's program, and `args` the words after it. */
+export function applyProfile(
+  site: ProfileSite,
+  profile: AgentProfile,
+  file: string,
+  args: readonly string[],
+): AppliedProfile {
+  refuseOutsideCommand(profile, args);
+  const setup = new ProfileSetup();
+  const root = privateRootOf(site, profile);
+  const folders = stateFoldersOf(site, profile, root);
+  const files = new SettingsFiles(site, profile, folders);
+  const values = new UserValues(site.owner, files);
+  files.narrow();
+  Object.assign(setup.env, passedVariables(site, profile, values), profile.process.env);
+  setup.notices.push(...noticesOf(profile, values));
+  const added = undoSetup(site, profile, files);
+  const services = new Services(site.owner, profile, files, values, setup);
+  if (!services.hasModel && setup.notices.length === 0) {
+    const next = `If it asks for one, leave it and run \`${profile.process.login_command}\` outside ptygate.`;
+    setup.notices.push(`No API key or login file of ${profile.title} was found. ${next}`);
+  }
+
+  const shared = [...folders.values()].flatMap((folder) => {
+    const copies = files.all.flatMap(({ copy }) => (copy?.folder === folder ? copy.name : []));
+    return showFolder(site, root, folder, copies, setup);
+  });
+  files.writeCopies(root);
+  for (const { path, hasSecret, entry } of files.all)
+    if (hasSecret) setup.hide.push(path, ...(entry.key_tails ? [`${path}.backup`] : []));
+  const installation = installationOf(site, file);
+  setup.read.push(root, ...installation.paths);
+  return {
+    ...setup,
+    root,
+    args: [...(profile.process.args ?? []), ...added, ...args],
+    installation: installation.root,
+    tokens: services.tokens,
+    hosts: [...services.hosts],
+    // The client would follow a symlink there later, outside the sandbox.
+    finish: () => {
+      for (const path of shared) tryOrUndefined(() => OpenFolder.with(path, (folder) => folder.sweep()));
+    },
+  };
+}
