@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import { GateError } from "../common/errors.js";
 import { homeOf } from "../common/locations.js";
 import type { AgentHello } from "../daemon/sockets/protocol.js";
+import { withoutGeminiBlanks } from "./setup/clients/gemini-variables.js";
 
 export interface ClientFlags {
   readonly level?: string;
@@ -11,6 +12,17 @@ export interface ClientFlags {
   readonly toolset?: string;
   readonly name?: string;
 }
+
+const text = { type: "string" } as const;
+
+/** The flags, for `parseArgs`. */
+export const CLIENT_OPTIONS = {
+  level: text,
+  workspace: text,
+  toolset: text,
+  name: text,
+  policy: { ...text, multiple: true },
+} as const;
 
 export function workspaceOf(flags: ClientFlags): string {
   const directory = flags.workspace ?? process.cwd();
@@ -39,5 +51,5 @@ export function helloOf(flags: ClientFlags): AgentHello {
     });
   }
   const { level, toolset, name } = flags;
-  return { workspace, level, toolset, name, policyFiles: policyFilesOf(flags), env: process.env };
+  return { workspace, level, toolset, name, policyFiles: policyFilesOf(flags), env: withoutGeminiBlanks(process.env) };
 }

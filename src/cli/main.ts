@@ -6,18 +6,9 @@ import { GateError, messageOf, systemCodeOf, tryOrUndefined } from "../common/er
 import { EXIT_BAD_USAGE, EXIT_FAILED_CHECK } from "../common/exit-codes.js";
 import { disableDebuggerSignal } from "../common/process/debugger.js";
 import { printable } from "../common/text/printable.js";
-import { type ClientFlags, helloOf } from "./client-flags.js";
+import { CLIENT_OPTIONS, type ClientFlags, helloOf } from "./client-flags.js";
 import { relay } from "./relay/relay.js";
 import { parseWrapArguments } from "./wrap/wrap-arguments.js";
-
-const text = { type: "string" } as const;
-const CLIENT_OPTIONS = {
-  level: text,
-  workspace: text,
-  toolset: text,
-  name: text,
-  policy: { ...text, multiple: true },
-} as const;
 
 /** Undefined if the arguments contain a command, a request for help or an error. The full parser handles those. */
 const clientFlags = (): ClientFlags | undefined => tryOrUndefined(() => parseArgs({ options: CLIENT_OPTIONS }).values);

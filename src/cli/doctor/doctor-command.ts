@@ -106,6 +106,10 @@ const CHECKS: readonly Check[] = [
       return [ok(`Process ${pid} answers. One started by a client logs to ${logFile}.`), ...findings];
     },
   },
+  {
+    name: "clients",
+    run: async ({ workspace }) => (await import("./client-findings.js")).clientFindings(workspace),
+  },
 ];
 
 async function findingsOf({ name, remedy = "", run }: Check, inputs: PolicyInputs): Promise<DoctorFinding[]> {

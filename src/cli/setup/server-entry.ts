@@ -12,7 +12,7 @@ export interface ServerEntry {
 export const MAIN: string = join(PACKAGE_ROOT, "dist/cli/main.js");
 
 const PTYGATE = /(^|\/)(ptygate(@[^/]*)?|cli\/main\.js)$/;
-const LAUNCHERS = ["node", "nodejs", "npx", "-y", "--yes"];
+const LAUNCHER = /^(node(js|-?\d+)?|npx|-y|--yes)$/;
 
 export function argumentsFromFlags(flags: ClientFlags): string[] {
   const workspace = flags.workspace && workspaceOf(flags);
@@ -36,14 +36,16 @@ export function serverEntry(args: readonly string[]): ServerEntry {
   return { command: process.execPath, args: [MAIN, ...args], ...(env && { env }) };
 }
 
-/** The arguments that an entry gives ptygate, or undefined if it does more than start ptygate on this machine. */
-export function argumentsFromEntry(entry: unknown): string[] | undefined {
+/** An entry's command line, parted after ptygate. Undefined if it does more than start ptygate on this machine. */
+export function launchOf(entry: unknown): { program: string[]; args: string[] } | undefined {
   const { command, args = [] } = Object(entry);
-  const words: unknown[] = Array.isArray(args) ? [command, ...args] : [];
+  const words: unknown[] = Array.isArray(args) ? [command, ...args].flat() : [];
   if (!words.every((word) => typeof word === "string")) return undefined;
-  const at = words.findIndex((word) => word !== process.execPath && !LAUNCHERS.includes(basename(word)));
-  return PTYGATE.test(words[at] ?? "") ? words.slice(at + 1) : undefined;
+  const at = words.findIndex((word) => word !== process.execPath && !LAUNCHER.test(basename(word)));
+  return PTYGATE.test(words[at] ?? "") ? { program: words.slice(0, at + 1), args: words.slice(at + 1) } : undefined;
 }
+
+export const argumentsFromEntry = (entry: unknown): string[] | undefined => launchOf(entry)?.args;
 
 /** A second set-up must not drop `--level high` silently, so a flag stays until it is given again. */
 export function mergedArguments(old: readonly string[], given: readonly string[]): string[] {

@@ -51,7 +51,9 @@ const WELL_KNOWN: readonly (readonly [TokenKind, variables: readonly string[], (
   [download("gem"), ["GEM_HOST_API_KEY"], (env) => [scopeOfUrl(env.RUBYGEMS_HOST || RUBYGEMS)]],
 ];
 
-export const isBrokeredVariable = (name: string): boolean => WELL_KNOWN.some(([, names]) => names.includes(name));
+export const BROKERED_VARIABLES: readonly string[] = WELL_KNOWN.flatMap(([, names]) => names);
+
+export const isBrokeredVariable = (name: string): boolean => BROKERED_VARIABLES.includes(name);
 
 export class TokenVariables {
   readonly env: Record<string, string> = {};
