@@ -1,6 +1,7 @@
 import { existsSync, realpathSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { messageOf, tryOrUndefined } from "../../common/errors.js";
+import type { Environment } from "../../common/locations.js";
 import { readClientFile } from "../setup/client-file.js";
 import { CLIENT_NAMES, type ClientName } from "../setup/client-names.js";
 import { CLIENTS, contextOf, entryAt, hasEntryAt, obstaclesOf, siteOf } from "../setup/client-setup.js";
@@ -74,8 +75,8 @@ function problemsOf(name: ClientName, site: Site): Problem[] {
 }
 
 /** Only about the clients that have an entry for ptygate, in this project or in the user's files. */
-export function clientFindings(project: string): DoctorFinding[] {
-  const site = siteOf(project);
+export function clientFindings(project: string, env: Environment): DoctorFinding[] {
+  const site = siteOf(project, env);
   return CLIENT_NAMES.flatMap((name) => {
     let problems: Problem[];
     try {

@@ -108,7 +108,7 @@ const CHECKS: readonly Check[] = [
   },
   {
     name: "clients",
-    run: async ({ workspace }) => (await import("./client-findings.js")).clientFindings(workspace),
+    run: async ({ workspace, env }) => (await import("./client-findings.js")).clientFindings(workspace, env),
   },
 ];
 

@@ -22,7 +22,8 @@ const SECRET_TEXTS = [
 
 function secretsIn(value: unknown, isSecret = false): string[] {
   if (typeof value === "string") return isSecret && !HARMLESS.test(value) ? [value] : [];
-  const isSecretFlag = (word: unknown): boolean => /^-[\w-]+$/.test(String(word)) && SECRET_NAME.test(String(word));
+  const isSecretFlag = (word: unknown): boolean =>
+    typeof word === "string" && /^-[\w-]+$/.test(word) && SECRET_NAME.test(word);
   if (Array.isArray(value)) return value.flatMap((one, at) => secretsIn(one, isSecret || isSecretFlag(value[at - 1])));
   return Object.entries(isTable(value) ? value : {}).flatMap(([key, one]) =>
     secretsIn(one, isSecret || SECRET_TABLE.test(key) || (typeof one === "string" && isSecretKey(key))),

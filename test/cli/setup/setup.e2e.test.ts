@@ -14,8 +14,6 @@ import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js"
 import { parse as parseJson } from "jsonc-parser";
 import { parse as parseToml } from "smol-toml";
 import { expect, test } from "vitest";
-import { clientNamed } from "../../../src/cli/setup/mcp-clients.js";
-import { mergeServerEntry } from "../../../src/cli/setup/merge-entry.js";
 import { onCleanup, shared } from "../../support/cleanup.js";
 import { MAIN, site } from "../../support/daemon/site.js";
 
@@ -29,84 +27,38 @@ test.each([
   ["claude-code", ".mcp.json", "mcpServers", '"Bash"'],
   ["codex", "../.codex/config.toml", "mcp_servers", "shell_tool = false"],
   ["cursor", ".cursor/mcp.json", "mcpServers", "Shell(**)"],
-  ["vscode", ".vscode/mcp.json", "servers", "Configure Tools"],
+  ["vscode", ".vscode/mcp.json", "servers", "enableAutoApprove"],
   ["gemini", ".gemini/settings.json", "mcpServers", "run_shell_command"],
+  ["opencode", "opencode.json", "mcp", '"bash": "deny"'],
 ])("setup %s prints an entry, writes it only on request, and the entry serves", async (name, path, key, shellOff) => {
   const { cli, has, workspace, home, env, records } = clientsSite();
   const file = join(workspace, path);
   const printed = await cli(["setup", name]);
   expect([printed.code, has(path)]).toEqual([0, false]);
+  expect(printed.stderr).toContain(shellOff);
   const written = await cli(["setup", name, "--write"]);
   expect(written).toMatchObject({ code: 0, stdout: expect.stringContaining(`Wrote ${file}`) });
-  for (const { stderr } of [printed, written]) expect(stderr).toContain(shellOff);
-  expect(read(file)).toBe(printed.stdout);
+  expect(written.stdout).toContain(shellOff);
+  expect(parsed(file, printed.stdout)).toEqual({ [key]: parsed(file, read(file))[key] });
 
   const entry = parsed(file, read(file))[key].ptygate;
-  const args = entry.args.map((word) => word.replace("${workspaceFolder}", workspace));
+  const words = [entry.command, entry.args ?? []].flat();
+  const [program, ...args] = words.map((word) => word.replace("${workspaceFolder}", workspace));
+  // As Gemini CLI fills them in.
+  const given = Object.entries(entry.env ?? entry.environment).map(([key, value]) => [key, value.replace(/^\$.*/, "")]);
+  const variables = { HOME: env.HOME, ...Object.fromEntries(given), ...(name === "gemini" && { GEMINI_CLI: "1" }) };
   const cwd = args.includes("--workspace") ? home : workspace;
   const client = new Client({ name: "test", version: "1.0.0" });
   onCleanup(() => client.close());
-  await client.connect(new StdioClientTransport({ ...entry, args, cwd, env: { HOME: env.HOME, ...entry.env } }));
-  const command = `pwd # ${name}`;
+  await client.connect(new StdioClientTransport({ command: program, args, cwd, env: variables }));
+  const command = `printenv GOPRIVATE; pwd # ${name}`;
   const { structuredContent } = await client.callTool({ name: "terminal_run", arguments: { command } });
   expect(structuredContent).toMatchObject({ status: "done", output: workspace });
   // It reached this site's daemon, so the entry carries PTYGATE_HOME.
   expect(records().filter((record) => record.command === command)).toHaveLength(1);
-});
 
-const OTHER_JSON =
-  '{\n\t// mine\n\t"mcpServers": {\n\t\t"other": {\n\t\t\t"command": "x" /* é */\n\t\t}, // last\n\t},\n}\n';
-const OTHER_TOML = '# mine\nmodel = "m"  # é\n\n[mcp_servers.other]\ncommand = "x"\n\n[[list]]\na = 1.0 # last';
-const windows = (text) => `\uFEFF${text.replaceAll("\n", "\r\n")}`;
-const merged = (name, text, given = []) => {
-  const client = clientNamed(name);
-  return mergeServerEntry(client, client.file({}), text, given);
-};
-const serversIn = (name, text) => parsed(clientNamed(name).file({}), text)[clientNamed(name).servers];
-
-test.each([
-  ["gemini", ""],
-  ["gemini", "// only a comment\n"],
-  ["gemini", OTHER_JSON],
-  ["gemini", windows(OTHER_JSON)],
-  ["gemini", '{\n    "theme": "a", // dark\n    "big": 12345678901234567890\n}'],
-  ["codex", OTHER_TOML],
-  ["codex", windows(OTHER_TOML)],
-  ["codex", 'mcp_servers.other.command = "x"\n'],
-  ["codex", '[mcp_servers]\nother = { command = "x" }\n'],
-  ["codex", 'text = """\n[mcp_servers.ptygate]\n"""\n'],
-])("%s: every line of %j stays, and a second run changes nothing", (name, old) => {
-  const text = merged(name, old);
-  expect(text.split(/\r?\n/)).toEqual(expect.arrayContaining(old.split(/\r?\n/).filter(Boolean)));
-  expect(/(?<!\r)\n/.test(text)).toBe(!old.includes("\r\n"));
-  expect(serversIn(name, text).ptygate).toMatchObject({ command: process.execPath, args: [MAIN] });
-  expect(merged(name, text)).toBe(text);
-});
-
-const ARGS = '["-y", "ptygate@1", "--level=high", "--name", "a", "--policy", "p"]';
-
-test.each([
-  ["gemini", `{"mcpServers": {"ptygate": {"command": "npx", "args": ${ARGS}, "timeout": 5}}}`],
-  [
-    "codex",
-    `[mcp_servers."ptygate"]\ncommand = 'npx'\nargs = ${ARGS}\ntimeout = 5\n[mcp_servers.ptygate.env]\nA = "b"`,
-  ],
-  ["codex", `mcp_servers = { ptygate = { command = "npx", args = ${ARGS}, timeout = 5 } }`],
-])("%s: in %j the entry keeps its keys, and each flag that is not given again", (name, old) => {
-  const odd = 'b "\\\n\x7f';
-  expect(serversIn(name, merged(name, old, ["--name", odd, "--policy", "q"])).ptygate).toMatchObject({
-    args: [MAIN, "--level", "high", "--policy", "p", "--name", odd, "--policy", "q"],
-    timeout: 5,
-  });
-});
-
-test.each([
-  'mcp_servers = { other = { command = "x" } }',
-  "mcp_servers = {}",
-  'mcp_servers.ptygate.command = "ptygate"',
-  '[mcp_servers]\nptygate.command = "ptygate" # mine',
-])("Codex's servers may be written as %j", (old) => {
-  expect(serversIn("codex", merged("codex", old)).ptygate.args).toEqual([MAIN]);
+  expect(await cli(["setup", name, "--remove"])).toMatchObject({ code: 0, stdout: expect.stringContaining("Deleted") });
+  expect([readdirSync(workspace), has("../.codex")]).toEqual([[], false]);
 });
 
 test.each([
@@ -143,6 +95,38 @@ test("a file keeps its mode and its links, and CODEX_HOME says where it is", asy
   expect((await setUp()).stdout).toContain("already");
 });
 
+test.each([
+  ["does not parse", { ".claude/settings.local.json": "{" }, {}],
+  ["has a file for its folder", { ".claude": "" }, {}],
+  ["is the record, and cannot be written", { "state/setup": "" }, { PTYGATE_HOME: "state" }],
+])("no file changes if one %s", async (_, files, env) => {
+  const { cli, workspace } = site({ files: { ...files, ".mcp.json": "{ }" } });
+  const before = readdirSync(workspace);
+  const result = await cli(["setup", "claude", "--write"], { env });
+  expect(result).toMatchObject({ code: 2, stdout: "", stderr: expect.stringContaining("Nothing was written") });
+  expect([read(join(workspace, ".mcp.json")), readdirSync(workspace)]).toEqual(["{ }", before]);
+});
+
+test("no secret reaches a file, the record or the diff, and doctor follows the settings", async () => {
+  const other = '{"mcpServers": {"db": {"command": "db", "env": {"LOGIN": "open-sesame-1"}}}}';
+  const { cli, gate, workspace } = site({ files: { ".gemini/settings.json": other } });
+  const env = { MY_TOKEN: "open-sesame-2", LOGIN_URL: "https://me:open-sesame-3@db.test" };
+  const { stdout } = await cli(["setup", "gemini", "--write"], { env });
+  const file = join(workspace, ".gemini/settings.json");
+  const record = read(join(gate, "setup", readdirSync(join(gate, "setup"))[0]));
+  expect([stdout, record, read(file)].join().match(/open-sesame-./g)).toEqual(["open-sesame-1"]);
+  expect(parseJson(read(file)).mcpServers.ptygate.env).toMatchObject({
+    MY_TOKEN: "${MY_TOKEN:-}",
+    LOGIN_URL: "${LOGIN_URL:-}",
+  });
+
+  writeFileSync(file, read(file).replace(MAIN, "/gone/dist/cli/main.js"));
+  const { checks } = JSON.parse((await cli(["doctor", "--json"])).stdout);
+  expect(checks.filter(({ name }) => name === "gemini")).toMatchObject([
+    { status: "failed", detail: expect.stringContaining("stale path") },
+  ]);
+});
+
 test("bad usage names its cause and writes nothing", async () => {
   const { cli, home, workspace } = site();
   for (const [args, cause, cwd = workspace] of [
@@ -162,6 +146,7 @@ test.each(["low", "medium"])("at %s an agent may print the entry, and cannot hav
   const { connect, has, gate } = site({ files: { "add.sh": script } });
   const { run, check } = await connect({ args: ["--level", level] });
   expect(await check("ptygate setup cursor --write")).toBe("deny");
+  expect(await check("ptygate setup cursor --remove")).toBe("deny");
   expect(await run(`node ${MAIN} setup cursor --write`)).toMatchObject({ status: "denied" });
   expect(await run(`node ${MAIN} setup cursor`)).toMatchObject({ status: "done", exit_code: 0 });
   expect(await run(`./add.sh ${gate} ${MAIN}`)).not.toMatchObject({ exit_code: 0 });

@@ -29,11 +29,14 @@ export const codex: McpClient = {
     const user = read(userFile(context));
     const mode = valueAt(read(entry.file), ...entry.path, "default_tools_approval_mode");
     const approved = mode === undefined || mode === "auto" || mode === "approve" ? tools : [];
-    const isExcluded = variableMatcher(listAt(user, "shell_environment_policy", "exclude").map(String));
+    const isExcluded = variableMatcher(
+      listAt(user, "shell_environment_policy", "exclude").filter((glob) => typeof glob === "string"),
+    );
     const variables = context.variables().filter((name) => !isExcluded(name));
     return [
       ...launchSettings(context),
       byDefault("loading", below(entry, "required"), true),
+      byDefault("loading", below(entry, "omit_tools_from"), ["deferred"]),
       byDefault("loading", below(entry, "startup_timeout_sec"), STARTUP_SECONDS, { isMet: true }),
       ...variables.map((name) => item("variables", below(entry, "env_vars"), name)),
       ...approved.map((tool) =>

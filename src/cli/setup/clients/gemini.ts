@@ -67,11 +67,18 @@ export const gemini: McpClient = {
       item("prompts", rules, allow, isTrusted),
     ];
   },
-  obstacles: (context) =>
-    [projectFile(context), userFile(context)].flatMap((file) => {
-      const [excluded, allowed] = ["excluded", "allowed"].map((key) => listAt(context.read(file), "mcp", key));
-      if (excluded?.includes(SERVER)) return [turnedOff(file, "mcp.excluded")];
-      const isLeftOut = allowed?.length && !allowed.includes(SERVER);
-      return isLeftOut ? [`mcp.allowed in ${file} leaves ptygate out, so the agent has no terminal. Add it.`] : [];
+  obstacles: (site) =>
+    [projectFile(site), userFile(site)].flatMap((file) => {
+      const omits = (path: string[], isOurs: (name: unknown) => boolean): string[] =>
+        listAt(site.read(file), ...path).length > 0 && !listAt(site.read(file), ...path).some(isOurs)
+          ? [
+              `${path.join(".")} in ${file} leaves ptygate out, so the agent has no terminal. Add it, or remove the list.`,
+            ]
+          : [];
+      return [
+        ...(listAt(site.read(file), "mcp", "excluded").includes(SERVER) ? [turnedOff(file, "mcp.excluded")] : []),
+        ...omits(["mcp", "allowed"], (name) => name === SERVER),
+        ...omits(["tools", "core"], (name) => typeof name === "string" && name.startsWith(`mcp_${SERVER}_`)),
+      ];
     }),
 };
