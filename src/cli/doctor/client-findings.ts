@@ -29,18 +29,24 @@ function pathProblems(entry: unknown, file: string): Problem[] {
   return other ? [warning(`${file} starts another copy of ptygate, ${other}.`)] : [];
 }
 
+const nameOf = ({ mode, path, value }: Setting): string =>
+  mode === "item" && typeof value === "string" ? value : (path.at(-1) ?? "");
+
 function settingProblems(missing: readonly Setting[], { env }: Site, keepsShell?: boolean): Problem[] {
-  const lacks = (purpose: Purpose): boolean => missing.some((setting) => setting.purpose === purpose);
+  const lacking = (purpose: Purpose, effect: string): string | undefined => {
+    const first = missing.find((setting) => setting.purpose === purpose);
+    return first && `${effect}. ${first.file} lacks the setting for ${nameOf(first)}.`;
+  };
   const names = missing
     .filter(({ purpose }) => purpose === "variables")
-    .map(({ mode, path, value }) => String(mode === "item" ? value : path.at(-1)))
+    .map(nameOf)
     .filter((name) => env[name] !== undefined);
   const more = names.length > MAX_NAMED_VARIABLES ? ` and ${names.length - MAX_NAMED_VARIABLES} more` : "";
   const shell = keepsShell ? "can run commands without asking" : "is on";
   return [
-    lacks("shell") && `Its own shell ${shell}, and goes around the gate.`,
-    lacks("loading") && "It may start without ptygate's tools.",
-    lacks("prompts") && "It asks before ptygate's own tools, and refuses them when headless.",
+    lacking("shell", `Its own shell ${shell}, and goes around the gate`),
+    lacking("loading", "It may start without ptygate's tools"),
+    lacking("prompts", "It asks before ptygate's own tools, and refuses them when headless"),
     names.length > 0 &&
       `It keeps these variables from terminals: ${names.slice(0, MAX_NAMED_VARIABLES).join(", ")}${more}.`,
   ].flatMap((detail) => (detail ? [warning(detail)] : []));
@@ -63,7 +69,7 @@ function problemsOf(name: ClientName, site: Site): Problem[] {
     (one) => !one.isMet && !isSatisfied(site.read(one.file), one) && (isLocal || one.purpose === "shell"),
   );
   const fix = isLocal
-    ? `Run \`ptygate setup ${name} --write\`${used === own || client.isGlobal ? "" : " in your project"}.`
+    ? `Run \`ptygate setup ${name} --write\`${client.isGlobal ? "" : " in the project"}.`
     : `\`ptygate setup ${name}\` prints the settings to add.`;
   const fixable = [...pathProblems(entry, used.file), ...settingProblems(missing, site, client.keepsShell)];
   const problems = [

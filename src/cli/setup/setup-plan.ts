@@ -1,4 +1,5 @@
 // What `--write` and `--remove` will do to each file. Nothing is written here.
+import { lstatSync } from "node:fs";
 import { dirname, join, sep } from "node:path";
 import { type FileUpdate, missingFolders, readClientFile } from "./client-file.js";
 import { contextOf } from "./client-setup.js";
@@ -66,7 +67,8 @@ export function guessRecord(client: McpClient, site: Site, entry: Location): Set
   const written = settings.filter((one) => isInEntry(one) || isWritten(site.read(one.file), one));
   const files = [...new Set(written.map(({ file }) => file))].map((file) => {
     const changes = written.filter((setting) => setting.file === file);
-    return { file, isNew: true, made: changes.flatMap(containersOf).sort((a, b) => a.length - b.length), changes };
+    const isNew = !lstatSync(file).isSymbolicLink();
+    return { file, isNew, made: changes.flatMap(containersOf).sort((a, b) => a.length - b.length), changes };
   });
   const foldersOf = (file: string): string[] =>
     dirname(file).startsWith(join(site.project, sep)) ? [dirname(file), ...foldersOf(dirname(file))] : [];

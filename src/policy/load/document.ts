@@ -53,14 +53,14 @@ function tomlFix(line: string): string {
   return "Fix this line, or a quote or bracket left open before it.";
 }
 
-function readToml(file: string, text: string, note: Note): unknown {
+function readToml(file: string, text: string, note: Note, allowsDates: boolean): unknown {
   try {
     const value = parse(text, { unsafeKeyBehaviour: "throw", maxDepth: MAX_DEPTH });
     for (const { path, node } of tomlEntries(tomlRoot(text))) {
       const { line } = node.loc.start;
       note(path, line);
       // The schema would accept a date as an empty table.
-      if (node.type === "TOMLValue" && node.value instanceof Date)
+      if (!allowsDates && node.type === "TOMLValue" && node.value instanceof Date)
         throw policyErrorAt(`${file}:${line}`, 'No setting is a date. If text was meant, put it in "quotes".');
     }
     return value;
@@ -114,7 +114,7 @@ function readJson(file: string, text: string, note: Note): unknown {
   return value === undefined ? {} : value;
 }
 
-export function parseDocument(file: string, text: string): PolicyDocument {
+export function parseDocument(file: string, text: string, { allowsDates = false } = {}): PolicyDocument {
   const lines = new Map<string, number>();
   const keyOf = (path: KeyPath): string => path.join("\0");
   const note: Note = (path, line) => {
@@ -127,7 +127,7 @@ export function parseDocument(file: string, text: string): PolicyDocument {
   const lineOf = (path: KeyPath): number =>
     path.length === 0 ? 1 : (lines.get(keyOf(path)) ?? lineOf(path.slice(0, -1)));
   const read = /\.jsonc?$/i.test(file) ? readJson : readToml;
-  return { value: read(file, text, note), at: (path) => `${file}:${lineOf(path)}` };
+  return { value: read(file, text, note, allowsDates), at: (path) => `${file}:${lineOf(path)}` };
 }
 
 /**

@@ -12,7 +12,7 @@ test.each(CLIENT_NAMES)("%s is not mentioned before setup, is fine after it, and
   const files = clientFiles(name);
   expect(files.findings()).toEqual([]);
   files.write();
-  const [, file] = files.findings()[0].match(/^ok: [^:]+: \S*?\/setup-\w+\/(\S+) starts ptygate/);
+  const [, file] = files.findings()[0].match(/^ok: [^:]+: \S*?\/ptygate-test-\w+\/(\S+) starts ptygate/);
   files.edit(`../${file}`, (text) => text.replace(process.execPath, "/gone/node").replace(MAIN, "ptygate"));
   expect(files.findings()).toEqual(matching(`^failed.*stale path: /gone/node.*\n.*ptygate setup ${name} --write`));
   files.write();

@@ -1,20 +1,17 @@
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, statSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { existsSync, mkdirSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { clientFindings } from "../../../src/cli/doctor/client-findings.js";
 import { removeEmptyFolders, updateClientFiles } from "../../../src/cli/setup/client-file.js";
 import { CLIENTS, contextOf, siteOf } from "../../../src/cli/setup/client-setup.js";
 import { ConfigDocument } from "../../../src/cli/setup/edits/config-document.js";
 import { guessRecord, planRemove, planWrite } from "../../../src/cli/setup/setup-plan.js";
-import { onCleanup } from "../../support/cleanup.js";
-import { writeFiles } from "../../support/scratch.js";
+import { scratchFolder, writeFiles } from "../../support/scratch.js";
 
 export const windows = (text) => `\uFEFF${text.replaceAll("\n", "\r\n")}`;
 
 /** A project in a home of its own, set up without the CLI. Paths are relative to the project, and `..` is home. */
 export function clientFiles(name, files = {}, variables = {}) {
-  const home = realpathSync(mkdtempSync(join(tmpdir(), "setup-")));
-  onCleanup(() => rmSync(home, { recursive: true }));
+  const home = scratchFolder();
   const project = join(home, "project");
   mkdirSync(project);
   writeFiles(project, files);

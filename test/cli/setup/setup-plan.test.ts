@@ -1,7 +1,10 @@
+import { lstatSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { CLIENT_NAMES } from "../../../src/cli/setup/client-names.js";
 import { MAIN } from "../../../src/cli/setup/server-entry.js";
+import { soakSize } from "../../support/soak.js";
 import { clientFiles, windows } from "./client-files.js";
 
 const GEMINI = ".gemini/settings.json";
@@ -26,6 +29,7 @@ const KEPT = [
   ["gemini", '{\n    "theme": "a", // dark\n    "big": 12345678901234567890\n}'],
   ["codex", OTHER_TOML],
   ["codex", windows(OTHER_TOML)],
+  ["codex", "[notice]\nseen = 2026-01-31T09:30:00Z\n"],
   ["codex", 'mcp_servers.other.command = "x"\n'],
   ["codex", '[mcp_servers]\nother = { command = "x" }\n'],
   ["codex", 'text = """\n[mcp_servers.ptygate]\n"""\n'],
@@ -139,6 +143,14 @@ describe("--write", () => {
     expect(files.value(GEMINI).policyPaths).toEqual(paths);
   });
 
+  test("Gemini CLI's user file gets no relative policy path, which any project could fill", () => {
+    const files = clientFiles("gemini");
+    files.env.GEMINI_CLI_HOME = files.project;
+    files.write();
+    expect(files.write()).toBe(0);
+    expect(files.value(GEMINI).policyPaths.at(-1)).toBe(join(files.project, ".gemini/policies/ptygate.toml"));
+  });
+
   test.each([
     ['"ask"', "{}", ["*=ask", "bash=deny"]],
     ['{"bash": {"git *": "allow"}, "edit": "ask"}', "{}", ["bash=deny", "edit=ask"]],
@@ -196,7 +208,7 @@ describe("--remove", () => {
       fc.property(gaps, (drawn) =>
         expectRoundTrip(withFile("claude-code", tokens.map((token, at) => token + drawn[at]).join(""))),
       ),
-      { seed: 1, numRuns: Number(process.env.RUNS ?? 12) },
+      { seed: 1, numRuns: soakSize(12, 500) },
     );
   });
 
@@ -227,6 +239,18 @@ describe("--remove", () => {
     files.edit(CODEX, (text) => `${text.replace("unified_exec = false", "unified_exec = true")}\n# mine\n[tui]\n`);
     files.remove();
     expect(files.text(CODEX)).toBe("[features]\nshell_tool = true\nunified_exec = true\n\n# mine\n[tui]\n");
+  });
+
+  test("a symlink stays when its file is left empty", () => {
+    const files = clientFiles("claude-code", { "../dotfiles/mcp.json": "{}\n" });
+    symlinkSync("../dotfiles/mcp.json", join(files.project, ".mcp.json"));
+    files.write();
+    files.loseRecord();
+    files.remove();
+    expect([lstatSync(join(files.project, ".mcp.json")).isSymbolicLink(), files.text(".mcp.json")]).toEqual([
+      true,
+      "{}\n",
+    ]);
   });
 
   test("an entry of the release's goes, and the shell that its user turned off stays off", () => {

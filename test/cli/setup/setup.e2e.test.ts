@@ -14,11 +14,8 @@ import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js"
 import { parse as parseJson } from "jsonc-parser";
 import { parse as parseToml } from "smol-toml";
 import { expect, test } from "vitest";
-import { onCleanup, shared } from "../../support/cleanup.js";
+import { onCleanup } from "../../support/cleanup.js";
 import { MAIN, site } from "../../support/daemon/site.js";
-
-/** Each client has its own configuration file, so they can share a workspace and a daemon. */
-const clientsSite = shared(() => site());
 
 const read = (file) => readFileSync(file, "utf8");
 const parsed = (file, text) => (file.endsWith(".toml") ? parseToml : parseJson)(text.replace("\uFEFF", ""));
@@ -31,7 +28,7 @@ test.each([
   ["gemini", ".gemini/settings.json", "mcpServers", "run_shell_command"],
   ["opencode", "opencode.json", "mcp", '"bash": "deny"'],
 ])("setup %s prints an entry, writes it only on request, and the entry serves", async (name, path, key, shellOff) => {
-  const { cli, has, workspace, home, env, records } = clientsSite();
+  const { cli, has, workspace, home, env, records } = site();
   const file = join(workspace, path);
   const printed = await cli(["setup", name]);
   expect([printed.code, has(path)]).toEqual([0, false]);
@@ -57,6 +54,8 @@ test.each([
   // It reached this site's daemon, so the entry carries PTYGATE_HOME.
   expect(records().filter((record) => record.command === command)).toHaveLength(1);
 
+  await client.close();
+  await cli(["stop"]);
   expect(await cli(["setup", name, "--remove"])).toMatchObject({ code: 0, stdout: expect.stringContaining("Deleted") });
   expect([readdirSync(workspace), has("../.codex")]).toEqual([[], false]);
 });

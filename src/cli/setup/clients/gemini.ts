@@ -48,9 +48,11 @@ export const gemini: McpClient = {
       .variables()
       .filter((name) => (geminiMayStrip(name) || looksSecret(env[name])) && !blocked.includes(name));
     const rules = keyIn(join(project, POLICY), "rule");
+    // In the user's own file, a relative path would load that name from every project.
+    const policy = projectFile(context) === userFile(context) ? rules.file : POLICY;
     const paths = keyIn(projectFile(context), "policyPaths");
     // Any `policyPaths` replaces the user's folder, so that is named too, unless the user had replaced it already.
-    const readsUserFolder = inBoth("policyPaths").every((path) => path === POLICY || path === USER_POLICIES);
+    const readsUserFolder = inBoth("policyPaths").every((path) => path === policy || path === USER_POLICIES);
     const keepsUserFolder = readsUserFolder || listAt(own, "policyPaths").includes(USER_POLICIES);
     const isShellOff = {
       isMet: inBoth("tools", "exclude").includes(SHELL_TOOL) || (keepsUserFolder && userDeniesShell(context)),
@@ -61,8 +63,8 @@ export const gemini: McpClient = {
       ...launchSettings(context),
       ...variables.map((name) => byDefault("variables", below(entry, "env", name), `\${${name}:-}`)),
       ...(keepsUserFolder ? [item("shell", paths, USER_POLICIES, { isMet: true })] : []),
-      item("shell", paths, POLICY, isShellOff),
-      item("prompts", paths, POLICY, isTrusted),
+      item("shell", paths, policy, isShellOff),
+      item("prompts", paths, policy, isTrusted),
       item("shell", rules, { toolName: SHELL_TOOL, decision: "deny", priority: PRIORITY.deny }, isShellOff),
       item("prompts", rules, allow, isTrusted),
     ];

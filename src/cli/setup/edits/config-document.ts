@@ -9,6 +9,8 @@ import { tomlEditor } from "./toml-editor.js";
 
 const BYTE_ORDER_MARK = "\uFEFF";
 
+const parse = (file: string, text: string): PolicyDocument => parseDocument(file, text, { allowsDates: true });
+
 /** The parsers' tables differ in their prototypes. */
 export const isSame = (one: unknown, other: unknown): boolean =>
   isDeepStrictEqual(structuredClone(one), structuredClone(other));
@@ -35,7 +37,7 @@ export class ConfigDocument {
     this.#mark = saved.startsWith(BYTE_ORDER_MARK) ? BYTE_ORDER_MARK : "";
     this.#editor = file.endsWith(".toml") ? tomlEditor : jsonEditor;
     this.#text = saved.slice(this.#mark.length);
-    this.#parsed = parseDocument(file, this.#text);
+    this.#parsed = parse(file, this.#text);
   }
 
   get text(): string {
@@ -66,7 +68,7 @@ export class ConfigDocument {
 
   edit(change: (editor: TextEditor, text: string) => string): void {
     const text = change(this.#editor, this.#text);
-    const parsed = tryOrUndefined(() => parseDocument(this.file, text));
+    const parsed = tryOrUndefined(() => parse(this.file, text));
     if (!parsed) throw this.unsafeEdit();
     this.#text = text;
     this.#parsed = parsed;
