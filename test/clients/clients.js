@@ -19,6 +19,7 @@ const claudeCode = {
       customApiKeyResponses: { approved: [API_KEY.slice(-20)] },
       projects: { [workspace]: { hasTrustDialogAccepted: true } },
     }),
+    ".claude/settings.json": json({ skipDangerousModePermissionPrompt: true }),
   }),
   headless: (prompt) => ["-p", prompt],
   noPrompts: ["--dangerously-skip-permissions"],

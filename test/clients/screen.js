@@ -1,7 +1,7 @@
 import { execFileSync, spawnSync } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
 
-const WAIT_MS = 60_000;
+const WAIT_MS = 30_000;
 const POLL_MS = 200;
 
 /** A person's terminal: bash, with the prompt `$ `, on a tmux server of its own. */
