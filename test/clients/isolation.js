@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, mkdirSync, mkdtempSync, realpathSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { homedir, networkInterfaces, tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { quote } from "shell-quote";
@@ -11,7 +11,9 @@ const isWithin = (path, folder) => `${path}/`.startsWith(`${folder}/`);
 
 /** Commands that cover homes and temporary folders with empty ones from `scratch`, except for the paths in `keep`. */
 function mountsOver(scratch, keep) {
-  const all = [...new Set(["/home", homedir(), "/var/tmp", "/tmp"].map((folder) => realpathSync(folder)))];
+  const all = [
+    ...new Set(["/home", homedir(), "/var/tmp", "/tmp"].filter(existsSync).map((folder) => realpathSync(folder))),
+  ];
   const covered = all.filter((folder) => folder !== "/" && !all.some((up) => up !== folder && isWithin(folder, up)));
   for (const folder of covered) {
     mkdirSync(join(scratch, folder), { recursive: true });

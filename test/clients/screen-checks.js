@@ -42,8 +42,8 @@ const WAYS = {
   wrap: {
     command: ({ client }) => ["ptygate wrap --", client.program, ...client.noPrompts].join(" "),
     removal: ({ client }) => [client.shell("rm -r src")],
-    question: /files\.delete-many/,
-    keys: () => ["y", "Enter"],
+    question: /rm -r src[\s\S]*To approve, type \d+/,
+    keys: (_name, shown) => [...shown.match(/To approve, type (\d+)/)[1], "Enter"],
   },
 };
 
@@ -86,9 +86,9 @@ async function useScreen(me, way, check) {
   await check("a held command is approved on the same terminal", async () => {
     model.follow(way.removal(me));
     await submit(screen, "Delete the sources");
-    await screen.shows(way.question);
+    const shown = await screen.shows(way.question);
     assert.ok(me.file("src/draft.js"), "src was deleted before the answer");
-    await pressSlowly(screen, ...way.keys(me.name));
+    await pressSlowly(screen, ...way.keys(me.name, shown));
     await screen.shows(new RegExp(LAST_WORDS));
     assert.equal(me.file("src/draft.js"), undefined);
     assert.equal((await me.records()).filter(({ decision }) => decision === "ask").length, 1);
