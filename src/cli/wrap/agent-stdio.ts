@@ -2,6 +2,7 @@ import { fstatSync } from "node:fs";
 import { isatty } from "node:tty";
 import { AgentPty } from "./agent-pty.js";
 import { CallerTerminal } from "./caller-terminal.js";
+import { OutputPipe } from "./output-pipe.js";
 import { TerminalRelay } from "./terminal-relay.js";
 import { deviceOf, isInBackground } from "./termios.js";
 
@@ -24,6 +25,9 @@ export interface AgentStdio {
   readonly relay: TerminalRelay | undefined;
   /** For output that is redirected to other terminals. */
   readonly otherPtys: readonly AgentPty[];
+  readonly pipes: readonly OutputPipe[];
+  /** Whether all output that may reach the terminal can be held while a prompt is up. */
+  readonly canHoldOutput: boolean;
 }
 
 function outputPty(fd: number): AgentPty {
@@ -34,18 +38,32 @@ function outputPty(fd: number): AgentPty {
   return pty;
 }
 
-/** Pipes and files are passed on as they are. Each terminal is replaced by a PTY. */
-export function openAgentStdio(): AgentStdio {
+/** `2>&1` gives one pipe, which keeps the order of the two streams. */
+function pipesBefore(outputs: readonly number[]): (OutputPipe | undefined)[] {
+  const byInode = new Map<number, OutputPipe | undefined>();
+  return outputs.map((fd) => {
+    const { ino } = fstatSync(fd);
+    if (!byInode.has(ino)) byInode.set(ino, OutputPipe.before(fd));
+    return byInode.get(ino);
+  });
+}
+
+/** Each terminal is replaced by a PTY. The rest is passed on as it is, except output pipes if a prompt may be shown. */
+export function openAgentStdio(isTerminalPrivate: boolean): AgentStdio {
   const first = STDIO.find((fd) => isatty(fd));
   const terminal = first === undefined ? CallerTerminal.controlling() : CallerTerminal.at(first);
-  const options = { hasPty: first !== undefined, isInPipeline: STDIO.some(isPipe) };
-  const relay = terminal && new TerminalRelay(terminal, options);
+  const piped = [1, 2].filter(isPipe);
+  const replacements = terminal && isTerminalPrivate ? pipesBefore(piped) : [];
+  const pipes = [...new Set(replacements)].filter((pipe) => pipe !== undefined);
+  const relay =
+    terminal && new TerminalRelay(terminal, { hasPty: first !== undefined, isInPipeline: piped.length > 0, pipes });
   const ptys = new Map(relay?.pty && [[deviceOf(relay.terminal.fd), relay.pty]]);
   const descriptors = STDIO.map((fd) => {
-    if (!isatty(fd)) return fd;
+    if (!isatty(fd)) return replacements[piped.indexOf(fd)]?.writeEnd ?? fd;
     const pty = ptys.get(deviceOf(fd)) ?? outputPty(fd);
     ptys.set(deviceOf(fd), pty);
     return pty.slave;
   });
-  return { descriptors, relay, otherPtys: [...ptys.values()].slice(1) };
+  const canHoldOutput = piped.every((_, at) => replacements[at]);
+  return { descriptors, relay, otherPtys: [...ptys.values()].slice(1), pipes, canHoldOutput };
 }

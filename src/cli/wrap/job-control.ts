@@ -26,6 +26,7 @@ export class JobControl {
   #isStopRequested = false;
   #isWaitingForTerminal = false;
   #hadUnreadLine = false;
+  #hasJustStopped = false;
 
   constructor(
     private readonly job: Job,
@@ -36,7 +37,7 @@ export class JobControl {
     for (const name of GROUP_SIGNALS) this.#listeners.set(name, () => job.signal(name, "group"));
     for (const name of PROGRAM_SIGNALS) this.#listeners.set(name, () => job.signal(name, "program"));
     this.#listeners.set("SIGWINCH", () => stdio.relay?.resize());
-    this.#listeners.set("SIGCONT", () => this.#isWaitingForTerminal || this.#continue());
+    this.#listeners.set("SIGCONT", () => this.#isWaitingForTerminal || this.#hasJustStopped || this.#continue());
     this.#listeners.set("SIGTSTP", () => {
       this.#isStopRequested = true;
       job.signal("SIGTSTP", "group");
@@ -52,7 +53,6 @@ export class JobControl {
 
   end(): void {
     clearInterval(this.#timer);
-    // Node would open its debugger at SIGUSR1, but main.ts has its own listener for that.
     for (const [name, listener] of this.#listeners) process.off(name, listener);
   }
 
@@ -68,6 +68,9 @@ export class JobControl {
     this.stdio.relay?.stop();
     // The kernel discards these if no shell could continue this process, which it would not do with SIGSTOP.
     system().killByDefault(target, signal === SIGSTOP ? SIGTSTP : signal);
+    // The SIGCONT that ended this stop reaches its listener in the next poll phase, and must not be passed on twice.
+    this.#hasJustStopped = true;
+    setImmediate(() => setImmediate(() => (this.#hasJustStopped = false)));
     // In the background it would stop again at once, and in an orphaned group that would be a busy loop.
     this.#isWaitingForTerminal = needsTerminal && !this.#relay?.terminal.isForeground;
     if (!this.#isWaitingForTerminal) this.#continue();

@@ -8,6 +8,7 @@ interface SystemCalls {
   /** Returns -1 on failure. */
   ioctl(fd: number, request: number, argument: Buffer | number): number;
   poll(fd: number, events: number, timeoutMs: number): number;
+  pipe(ends: Buffer): number;
   /** Sends a signal that has its default action in this process. After a stop, it returns once the process continues. */
   killByDefault(pid: number, signal: number): void;
   /** Node's own exit puts back the terminal modes that it found at its start, under a pager or a shell that has set others. */

@@ -1,5 +1,6 @@
 import { AgentPty } from "./agent-pty.js";
 import type { CallerTerminal } from "./caller-terminal.js";
+import type { OutputPipe } from "./output-pipe.js";
 import { ScreenState } from "./screen/screen-state.js";
 import { keyOf, sizeOf } from "./termios.js";
 
@@ -19,6 +20,13 @@ export interface Overlay {
   onResize(): void;
   /** The relay has taken the screen back. */
   onRemoved(): void;
+}
+
+interface RelayOptions {
+  readonly hasPty: boolean;
+  /** Other programs then write to the terminal too, and need it to add a CR to each LF. */
+  readonly isInPipeline: boolean;
+  readonly pipes: readonly OutputPipe[];
 }
 
 /** Copies between the caller's terminal and the agent's PTY, except while an overlay covers the screen. */
@@ -42,8 +50,7 @@ export class TerminalRelay {
 
   constructor(
     readonly terminal: CallerTerminal,
-    /** `isInPipeline`: other programs write to the terminal too, and need it to add a CR to each LF. */
-    private readonly options: { readonly hasPty: boolean; readonly isInPipeline: boolean },
+    private readonly options: RelayOptions,
   ) {
     this.#screen = new ScreenState(sizeOf(terminal.fd));
     if (!options.hasPty) return;
@@ -94,6 +101,7 @@ export class TerminalRelay {
     // The overlay gets the rest of the paste, and the agent would wait for its end.
     if (this.#isPasting) this.#onKeys(Buffer.from(PASTE_END));
     this.#overlay = overlay;
+    for (const pipe of this.options.pipes) pipe.setPaused(true);
     this.terminal.take((keys) => overlay.onKeys(keys), this.options.isInPipeline);
     this.terminal.write(this.#screen.cover());
   }
@@ -108,7 +116,7 @@ export class TerminalRelay {
     else this.terminal.release();
     for (const bytes of this.#held.splice(0)) this.#onOutput(bytes);
     this.#heldBytes = 0;
-    this.pty?.setPaused(false);
+    for (const output of [this.pty, ...this.options.pipes]) output?.setPaused(false);
     this.resize();
     overlay.onRemoved();
   }

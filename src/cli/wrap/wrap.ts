@@ -20,6 +20,8 @@ const EXIT_WRAP_FAILED = 125;
 const EXIT_NOT_FOUND = 127;
 /** The newest are kept until the agent has ended. */
 const MAX_NOTICES = 100;
+/** The prompt's code is loaded after the start, but before an upgrade can replace its files. */
+const PRELOAD_MS = 1000;
 
 /** Not through `process.stderr`, which may still be writing when this process exits. */
 const say = (text: string): void => writeFully(2, `ptygate: ${text.split("\n").map(printable).join("\n")}\n`);
@@ -55,30 +57,35 @@ async function runAgent(
 ): Promise<JobEnd & { wasInterrupted?: boolean }> {
   // Node makes a pipe non-blocking when it first opens this stream, and the agent shares that flag. Spawning clears it.
   void process.stderr;
-  const stdio = openAgentStdio();
+  const stdio = openAgentStdio(start.isTerminalPrivate);
   const { relay } = stdio;
-  let prompter: Promise<RequestPrompter> | undefined;
+  let prompter: Promise<RequestPrompter | undefined> | undefined;
+  const loadPrompter = (): void => {
+    prompter ??= import("./prompt/request-prompter.js").then(
+      ({ RequestPrompter }) => new RequestPrompter(relay, start.isTerminalPrivate && stdio.canHoldOutput),
+      (error) => void say(`Requests cannot be shown here, so use \`ptygate approvals --watch\`. ${messageOf(error)}`),
+    );
+  };
+  const preload = setTimeout(loadPrompter, PRELOAD_MS);
   let control: JobControl | undefined;
   try {
     if (isForeground) relay?.start();
     const job = new Job(start.supervisor, stdio.descriptors);
     control = new JobControl(job, stdio);
     events.onRequests = () => {
-      if (events.waiting.length > 0) {
-        prompter ??= import("./prompt/request-prompter.js").then(
-          ({ RequestPrompter }) => new RequestPrompter(relay, start.isTerminalPrivate),
-        );
-      }
-      prompter?.then((loaded) => loaded.update(events.waiting)).catch(() => undefined);
+      if (events.waiting.length > 0) loadPrompter();
+      void prompter?.then((loaded) => loaded?.update(events.waiting));
     };
     events.onRequests();
     return { ...(await job.ended), wasInterrupted: relay?.wasInterrupted };
   } finally {
+    clearTimeout(preload);
     events.onRequests = undefined;
-    (await prompter?.catch(() => undefined))?.update([]);
+    (await prompter)?.update([]);
     for (const pty of stdio.otherPtys) pty.drain();
     relay?.end();
     control?.end();
+    await Promise.all(stdio.pipes.map((pipe) => pipe.close()));
   }
 }
 

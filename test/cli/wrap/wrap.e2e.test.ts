@@ -184,6 +184,13 @@ describe.skipIf(lacksSandbox() || lacks("tmux"))("in a terminal", () => {
     await terminal.prompts(5);
   });
 
+  test("a slow reader gets every byte of a pipeline, in order", async () => {
+    const terminal = await open();
+    const script = "sh -c 'cat /bin/bash; for n in $(seq 200); do echo $n; echo $n >&2; done' 2>&1";
+    terminal.enter(`$W ${script} | (sleep 0.3; cat) | cmp - <(${script}) && echo is$((1+1))`);
+    await terminal.shows(/is2/);
+  });
+
   test("head ends it quietly, and a pager keeps the keyboard", async () => {
     const terminal = await open();
     terminal.enter(`clear; $W yes | head -1; echo "\${PIPESTATUS[0]}"`);

@@ -84,7 +84,6 @@ export class PromptScreen implements Overlay {
       (sequence) => this.#onSequence(sequence),
       (text) => this.#onText(text),
     );
-    // All of it, since a program further down a pipeline may have written on the screen.
     if (this.#onLine) this.#draw();
   }
 

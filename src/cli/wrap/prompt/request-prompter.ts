@@ -121,8 +121,7 @@ export class RequestPrompter {
       screen.ask([...lines, howToAnswer(id), `Enter returns to the agent${reopening}.`], settled.signal);
     try {
       if (typeof view === "string") await tell();
-      else if (!this.isTerminalPrivate)
-        await tell("The agent could fake an answer here, since it runs without bubblewrap.");
+      else if (!this.isTerminalPrivate) await tell("No answer is taken here, since the agent can reach this terminal.");
       else await askWithCode({ screen, settled: settled.signal, skipLabel: `s to skip${reopening}` }, view);
     } catch (error) {
       await tell(printable(messageOf(error)));

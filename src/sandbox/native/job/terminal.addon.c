@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #define NAPI_VERSION 8
 #include <errno.h>
+#include <fcntl.h>
 #include <node_api.h>
 #include <poll.h>
 #include <signal.h>
@@ -45,6 +46,10 @@ static napi_value call_poll(napi_env env, napi_callback_info call) {
   return result_of(env, poll(&(struct pollfd){given.numbers[0], (short)given.numbers[1], 0}, 1, given.numbers[2]));
 }
 
+static napi_value call_pipe(napi_env env, napi_callback_info call) {
+  return result_of(env, pipe2(arguments_of(env, call).buffer, O_CLOEXEC));
+}
+
 static napi_value kill_by_default(napi_env env, napi_callback_info call) {
   struct arguments given = arguments_of(env, call);
   int signal = given.numbers[1];
@@ -64,6 +69,7 @@ NAPI_MODULE_INIT() {
   const napi_property_descriptor functions[] = {
       {.utf8name = "ioctl", .method = call_ioctl},
       {.utf8name = "poll", .method = call_poll},
+      {.utf8name = "pipe", .method = call_pipe},
       {.utf8name = "killByDefault", .method = kill_by_default},
       {.utf8name = "exit", .method = exit_now},
   };

@@ -52,11 +52,11 @@ describe.skipIf(lacksSandbox() || lacks("tmux"))("the prompt", () => {
 
   test("describes a wider scope before it grants it", async () => {
     const agent = await wrapped("rm -r src; echo rm gave $?");
-    agent.enter(`${await agent.code()}p`);
+    agent.enter(`${await agent.code()}a`);
     await agent.shows(/until\s+you\s+revoke\s+it.*Grant it\? \[y\/N\]$/s);
     agent.enter("y");
     await agent.shows(/rm gave 0$/);
-    expect(await agent.grants()).toMatchObject([{ scope: "project" }]);
+    expect(await agent.grants()).toMatchObject([{ scope: "always" }]);
   });
 
   test("keeps the command, reason and loss beside the question when the request is long", async () => {
@@ -175,6 +175,18 @@ describe.skipIf(lacksSandbox() || lacks("tmux"))("the prompt", () => {
     const agent = await wrapped("rm -r src; echo rm gave $?; exit", { line: "echo | $W bash agent.sh 2>&1 | cat" });
     agent.enter(await agent.code());
     await agent.shows(/ptygate approve req-.*rm gave 0\n\[0\]\$$/s);
+  });
+
+  test("output through a pipe cannot draw over it, and comes afterwards", async () => {
+    const script = `rm -r src &\n${WAIT_FOR_GO}; echo out; echo err >&2; touch done`;
+    const agent = await wrapped(script, { line: "$W bash agent.sh 2> >(cat) | cat" });
+    await agent.code();
+    const shown = agent.screen();
+    agent.go();
+    await eventually(() => agent.has("done")).toBe(true);
+    expect(agent.screen()).toBe(shown);
+    agent.enter("s");
+    await agent.shows(/\n(out\nerr|err\nout)$/);
   });
 
   test("in the background it only prints the request, and asks after fg", async () => {
