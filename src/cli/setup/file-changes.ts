@@ -5,13 +5,14 @@ import { isTable } from "../../common/plain-object.js";
 import { splice } from "./edits/bracketed-list.js";
 import { ConfigDocument, isSame, listAt, valueAt } from "./edits/config-document.js";
 import { type Path, startsWith } from "./edits/text-editor.js";
+import { launchOf } from "./server-entry.js";
 import { isSatisfied, isWritten, type Setting } from "./setting.js";
 import type { Change, FileRecord } from "./setup-record.js";
 
 /** Beyond this, a replaced value comes back in a layout of ours. */
 const MAX_LAYOUT_CHARS = 5000;
 
-/** The server's entry is useless in part, so it goes whole if it was made whole. */
+/** The server's entry is useless in part, so it goes whole if it was made whole and still starts ptygate. */
 type Reversal = Pick<FileRecord, "made" | "changes"> & { readonly entry?: Path };
 
 const isEmpty = (value: unknown): boolean => typeof value === "object" && Object.keys(value ?? [0]).length === 0;
@@ -51,7 +52,8 @@ function apply(document: ConfigDocument, settings: readonly Setting[]): Reversal
 /** A value that the user has changed since stays. Returns the changes that were taken back. */
 function revert(document: ConfigDocument, { made, changes, entry }: Reversal): Change[] {
   const remove = (path: Path): void => document.edit((editor, text) => editor.remove(text, path));
-  if (entry && made.some((path) => isSame(path, entry))) remove(entry);
+  const isOwnEntry = entry && made.some((path) => isSame(path, entry)) && launchOf(valueAt(document.value, ...entry));
+  if (isOwnEntry) remove(entry);
   // An earlier command would not fit later arguments.
   const keepsLaunch = changes.some((change) => change.purpose === "launch" && !isWritten(document.value, change));
   const reverted: Change[] = [];

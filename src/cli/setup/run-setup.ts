@@ -3,8 +3,9 @@ import { relative } from "node:path";
 import { GateError, messageOf, systemCodeOf } from "../../common/errors.js";
 import { print, printLines, printStderr } from "../../common/output.js";
 import { toolsetNamed } from "../../mcp/toolsets/toolset-named.js";
+import { isWithin } from "../../policy/paths/path-glob.js";
 import { type ClientFlags, isRootOrHome, workspaceOf } from "../client-flags.js";
-import { assertHuman } from "../daemon/human-client.js";
+import { assertHuman, callDaemon, connectIfDaemonRuns } from "../daemon/human-client.js";
 import { type FileUpdate, removeEmptyFolders, updateClientFiles } from "./client-file.js";
 import type { ClientName } from "./client-names.js";
 import { CLIENTS, contextOf, hasEntryAt, obstaclesOf, siteOf } from "./client-setup.js";
@@ -83,6 +84,18 @@ function remove(client: McpClient, project: string): void {
     printStderr("", `There was no record of what ${client.title}'s files held before. Check its shell's settings.`);
 }
 
+/** The guard on files that run later cannot always tell a person's edit from a busy agent's. */
+async function warnOfAgentIn(project: string): Promise<void> {
+  const daemon = await connectIfDaemonRuns();
+  const status = daemon && (await callDaemon(daemon, { op: "status" }));
+  if (!status?.clients.some(({ workspace }) => isWithin(project, workspace))) return;
+  printStderr(
+    "An agent is connected in this project. If it is busy, ptygate may take these edits for the agent's and hold them.",
+    "Approve that request, or close the agent and run this again. `ptygate doctor` shows what is in force.",
+    "",
+  );
+}
+
 export async function runSetup(name: ClientName, flags: ClientFlags, action: SetupAction): Promise<void> {
   const client = CLIENTS[name];
   const project = workspaceOf(flags);
@@ -98,6 +111,7 @@ export async function runSetup(name: ClientName, flags: ClientFlags, action: Set
         next: "Run it in your project, or pass --workspace with its path.",
       });
     }
+    if (!client.isGlobal) await warnOfAgentIn(project);
   }
   try {
     if (action.remove) remove(client, project);

@@ -241,6 +241,14 @@ describe("--remove", () => {
     expect(files.text(CODEX)).toBe("[features]\nshell_tool = true\nunified_exec = true\n\n# mine\n[tui]\n");
   });
 
+  test("an entry that the user has pointed elsewhere stays", () => {
+    const files = clientFiles("claude-code");
+    files.write();
+    files.edit(".mcp.json", (text) => text.replace(process.execPath, "ssh"));
+    files.remove();
+    expect(files.value(".mcp.json").mcpServers.ptygate).toMatchObject({ command: "ssh", args: [MAIN] });
+  });
+
   test("a symlink stays when its file is left empty", () => {
     const files = clientFiles("claude-code", { "../dotfiles/mcp.json": "{}\n" });
     symlinkSync("../dotfiles/mcp.json", join(files.project, ".mcp.json"));

@@ -126,6 +126,14 @@ test("no secret reaches a file, the record or the diff, and doctor follows the s
   ]);
 });
 
+test("a connected agent is pointed out, since its guard may hold the edits", async () => {
+  const { cli, connect } = site();
+  const setUp = async () => (await cli(["setup", "opencode", "--write"])).stderr;
+  expect(await setUp()).not.toContain("An agent is connected");
+  await connect();
+  expect(await setUp()).toContain("An agent is connected");
+});
+
 test("bad usage names its cause and writes nothing", async () => {
   const { cli, home, workspace } = site();
   for (const [args, cause, cwd = workspace] of [

@@ -5,7 +5,6 @@ import { listAt, valueAt } from "../edits/config-document.js";
 import { below, byDefault, item, keyIn, set } from "../setting.js";
 import { launchSettings, type McpClient, SERVER, type SetupContext, type Site, turnedOff } from "./mcp-client.js";
 
-const SHELL_FEATURES = ["shell_tool", "unified_exec"];
 /** Codex does not start without a required server, and the first start includes the daemon's. */
 const STARTUP_SECONDS = 60;
 
@@ -27,6 +26,7 @@ export const codex: McpClient = {
   settings(context) {
     const { entry, tools, read } = context;
     const user = read(userFile(context));
+    const features = keyIn(featuresFile(context), "features");
     const mode = valueAt(read(entry.file), ...entry.path, "default_tools_approval_mode");
     const approved = mode === undefined || mode === "auto" || mode === "approve" ? tools : [];
     const isExcluded = variableMatcher(
@@ -42,11 +42,9 @@ export const codex: McpClient = {
       ...approved.map((tool) =>
         byDefault("prompts", below(entry, "tools", tool, "approval_mode"), "approve", { isMet: mode === "approve" }),
       ),
-      ...SHELL_FEATURES.map((feature) =>
-        set("shell", keyIn(featuresFile(context), "features", feature), false, {
-          isMet: valueAt(user, "features", feature) === false,
-        }),
-      ),
+      set("shell", below(features, "shell_tool"), false, { isMet: valueAt(user, "features", "shell_tool") === false }),
+      // Only older releases of Codex need this too.
+      set("shell", below(features, "unified_exec"), false, { isMet: true }),
     ];
   },
   obstacles(context) {
