@@ -67,6 +67,11 @@ bool describe_requested(struct buffer *to, const struct seccomp_notif *call) { r
 bool is_path_missing(const struct seccomp_notif *call) { return false; }
 bool is_terminating_signal(int signal) { return signal == SIGINT; }
 bool has_terminating_signal(pid_t pid, bool *dies_of_it) { return *dies_of_it = process_of(pid)->has_fatal_signal; }
+bool step_to_exit(pid_t pid, int status) {
+  if (process_of(pid)->has_fatal_signal) return false;
+  process_of(pid)->state = TAKES_SIGNAL;
+  return true;
+}
 bool is_persistent(void) { return outlives_daemon; }
 int64_t now_ms(void) { return clock_ms; }
 void expect_event(void) {}

@@ -52,9 +52,14 @@ export class Authenticator {
   ): Promise<{ person: Person; account?: Account } | undefined> {
     const { machine, terminals } = this.gateway;
     const { pid, uid } = machine.supervisor.works ? await peerCredentials(socket) : { ...claimed, uid: undefined };
+    const agents = this.gateway.wrapped.live();
+    const ancestors = [
+      ...terminals.ancestorPids,
+      ...agents.flatMap(({ supervisorProcess }) => supervisorProcess?.pid ?? []),
+    ];
     const isInTerminal =
-      HAS_PROC && pid !== undefined && terminals.ancestorPids.some((ancestor) => descendsFrom(pid, ancestor) !== false);
-    if (isInTerminal || terminals.all().some(({ id }) => id === claimed.terminal)) return undefined;
+      HAS_PROC && pid !== undefined && ancestors.some((ancestor) => descendsFrom(pid, ancestor) !== false);
+    if (isInTerminal || [...terminals.all(), ...agents].some(({ id }) => id === claimed.terminal)) return undefined;
     // A per-user daemon's sockets are private, so whoever can connect is that user.
     if (!this.isService) return { person: this.people.owner() };
     const account = uid === undefined ? undefined : await findAccount(uid);

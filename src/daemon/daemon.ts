@@ -94,6 +94,7 @@ export class Daemon implements SocketContext {
     this.gateway = new Gateway(locations, machine, this.audit, this.logger);
     const { audit, gateway, clients, settings, logger } = this;
     gateway.terminals.on("closed", () => this.#resetIdleTimer()).on("ended", () => this.#resetIdleTimer());
+    gateway.wrapped.on("change", () => this.#resetIdleTimer());
     const tokens = new TokenStore(join(locations.state, "tokens.json"));
     this.authenticator = new Authenticator(gateway, settings, !!locations.isService, tokens);
     const { people } = this.authenticator;
@@ -151,9 +152,9 @@ export class Daemon implements SocketContext {
 
   /** A daemon that a human or systemd started, or that serves HTTP, is never idle: no client might start the next. */
   get #isIdle(): boolean {
-    const { terminals, operatorApi } = this.gateway;
+    const { terminals, wrapped, operatorApi } = this.gateway;
     if (!this.options.exitsWhenIdle || this.network.http.isEnabled) return false;
-    if (terminals.live().length + operatorApi.waiting().length + this.watchers.size > 0) return false;
+    if (terminals.live().length + wrapped.size + operatorApi.waiting().length + this.watchers.size > 0) return false;
     // The output of a terminal that has exited may not have been read yet.
     if (terminals.all().some(({ ownership }) => ownership.hasClients)) return false;
     return [...this.clients].every(({ callsInFlight, policy }) => callsInFlight + policy.upstreams.length === 0);
@@ -179,7 +180,7 @@ export class Daemon implements SocketContext {
         undo: hasUndo(client),
         policy_fault: client.policyError,
       })),
-      terminals: terminals.length,
+      terminals: terminals.length + this.gateway.wrapped.live().filter(({ client }) => isVisible(client)).length,
       lasting_terminals: terminals.filter(({ terminal }) => terminal.pane).length,
       pending_approvals: operator.pendingIds().length,
       service: !!this.locations.isService,
@@ -235,7 +236,8 @@ export class Daemon implements SocketContext {
   #resetIdleTimer(): void {
     clearTimeout(this.#idleTimer);
     if (this.console.isInUse || this.network.http.isEnabled) return;
-    if (!this.options.exitsWhenIdle || this.#sockets.size + this.gateway.terminals.live().length > 0) return;
+    const { terminals, wrapped } = this.gateway;
+    if (!this.options.exitsWhenIdle || this.#sockets.size + terminals.live().length + wrapped.size > 0) return;
     this.#idleTimer = setTimeout(() => this.stop("idle"), IDLE_EXIT_MS).unref();
   }
 

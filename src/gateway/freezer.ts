@@ -7,9 +7,11 @@ import { advice, joinMessages, NAME } from "../common/advice.js";
 import { GateError, systemCodeOf } from "../common/errors.js";
 import { StoredJson } from "../common/fs/stored-json.js";
 import { runAsRoot } from "../common/impersonation.js";
+import { processStatus } from "../common/process/procfs.js";
 import { type PausableTree, type PausedProcess, pauseTrees, resumeProcesses } from "./pause-trees.js";
 import type { ManagedTerminal } from "./registry/managed-terminal.js";
 import type { TerminalRegistry } from "./registry/terminal-registry.js";
+import type { WrappedAgents } from "./wrap/wrapped-agents.js";
 
 /** A paused program can be continued by a timer or by another program, so the pause is checked this often. */
 const RECHECK_MS = 1000;
@@ -40,6 +42,7 @@ export class Freezer extends EventEmitter<{ change: [] }> {
   constructor(
     private readonly file: string,
     private readonly terminals: TerminalRegistry,
+    private readonly wrapped: WrappedAgents,
     private readonly audit: AuditLog,
   ) {
     super();
@@ -52,7 +55,7 @@ export class Freezer extends EventEmitter<{ change: [] }> {
       this.frozen = { by: "ptygate", since: new Date().toISOString(), note: `${file} cannot be read.` };
     }
     // For a terminal that was opening just then, or is recovered from tmux.
-    terminals.on("change", () => this.#recheck());
+    for (const source of [terminals, wrapped]) source.on("change", () => this.#recheck());
     setInterval(() => this.#recheck(), RECHECK_MS).unref();
   }
 
@@ -110,7 +113,15 @@ export class Freezer extends EventEmitter<{ change: [] }> {
     const { frozen, terminals } = this;
     if (!frozen) return;
     const known = new Set(this.#paused.map(String));
-    const stopped = await pauseTrees(terminals.live().flatMap(treesOf), terminals.ancestorPids);
+    const supervisors = this.wrapped
+      .live()
+      .flatMap(({ supervisorProcess, client: { account } }) =>
+        supervisorProcess ? { ...supervisorProcess, account, isSupervised: true } : [],
+      );
+    const trees = [...terminals.live().flatMap(treesOf), ...supervisors];
+    // A wrapped agent's supervisor gets another parent if its caller dies.
+    const callers = supervisors.map(({ pid, parent }) => processStatus(pid)?.parent ?? parent);
+    const stopped = await pauseTrees(trees, [...terminals.ancestorPids, ...callers]);
     const fresh = stopped.filter((paused) => !known.has(String(paused)));
     this.#paused = this.#paused.concat(fresh);
     if (fresh.length === 0 && !mustStore) return;

@@ -4,7 +4,7 @@ import { Grants } from "../approval/grants.js";
 import { ApprovalQueue } from "../approval/queue.js";
 import type { AuditLog } from "../audit/write/audit-log.js";
 import { sha256 } from "../common/digests.js";
-import { type GateError, tryOrUndefined } from "../common/errors.js";
+import { GateError, tryOrUndefined } from "../common/errors.js";
 import { runAsUser } from "../common/impersonation.js";
 import type { Locations } from "../common/locations.js";
 import { type AgentIdentity, quotaKeyOf, subjectOf } from "../identity/principal.js";
@@ -51,12 +51,15 @@ import { notOffered, UpstreamCalls } from "./upstream/upstream-calls.js";
 import { UpstreamLists } from "./upstream/upstream-lists.js";
 import { Upstreams } from "./upstream/upstreams.js";
 import type { WaitArguments } from "./wait-arguments.js";
+import type { WrapEvent, WrapRequest } from "./wrap/protocol.js";
+import { type StartedAgent, WrappedAgents } from "./wrap/wrapped-agents.js";
 
 /** The entry point for every tool call. Each is counted against its limits, and gets a result instead of a throw. */
 export class Gateway {
   readonly operatorApi: OperatorApi;
   readonly operatorUndo: OperatorUndo;
   readonly terminals: TerminalRegistry;
+  readonly wrapped: WrappedAgents;
   readonly userRuntimes: UserRuntimes;
   readonly trackers: ChangeTrackers;
   readonly upstreams: Upstreams;
@@ -98,9 +101,11 @@ export class Gateway {
     const pipeline: Pipeline = new Pipeline(new PlanJudge(own), holds, confiner, audit, () => freezer);
     const egress = new Egress(logger);
     const factory = new TerminalFactory(locations, audit, logger, pipeline, confiner, trackers, egress);
-    const { userRuntimes } = factory;
+    const { userRuntimes, clock } = factory;
     const terminals = new TerminalRegistry(factory, audit, logger, (caller, inputs) => this.connect(caller, inputs));
-    const freezer = new Freezer(join(locations.state, "frozen.json"), terminals, audit);
+    const wrapped = new WrappedAgents({ pipeline, confiner, egress, trackers, clock }, queue, userRuntimes);
+    const freezer = new Freezer(join(locations.state, "frozen.json"), terminals, wrapped, audit);
+    this.wrapped = wrapped;
     this.terminals = terminals;
     this.userRuntimes = userRuntimes;
     this.trackers = trackers;
@@ -110,7 +115,7 @@ export class Gateway {
     this.#calls = new CallRunner(this.rateLimiter, freezer, audit, autorun, (...answer) => this.onAnswer(...answer));
     this.#secrets = new SecretRequests(terminals, pipeline, queue);
     this.#handoffs = new HandoffTools(terminals, pipeline);
-    this.operatorApi = new OperatorApi(queue, grants, pipeline, audit, this.#secrets, terminals, freezer);
+    this.operatorApi = new OperatorApi(queue, grants, pipeline, audit, this.#secrets, terminals, wrapped, freezer);
     this.#tasks = new TaskRunner(terminals, pipeline);
     this.#tools = new TerminalTools(terminals, pipeline, locations.state);
     this.#undoTool = new UndoTool(trackers, pipeline);
@@ -162,7 +167,7 @@ export class Gateway {
     // First, so that a program held there waits for the next daemon, and is not killed when its request is withdrawn.
     const persistent = await this.terminals.releasePersistent();
     this.#holds.withdrawAll();
-    await Promise.all([this.terminals.closeAll("the daemon stopped"), this.upstreams.close()]);
+    await Promise.all([this.terminals.closeAll("the daemon stopped"), this.wrapped.close(), this.upstreams.close()]);
     this.#egress.close();
     await this.trackers.close();
     this.terminals.confiner.close(persistent.map(({ spec }) => spec.profile));
@@ -174,6 +179,18 @@ export class Gateway {
 
   open(call: Call, args: OpenArguments): Promise<Result> {
     return this.#calls.run(call, () => this.#tools.open(call, args));
+  }
+
+  /** For `ptygate wrap`. Throws if the agent may not start. */
+  async wrap(client: Client, request: WrapRequest, send: (event: WrapEvent) => void): Promise<StartedAgent> {
+    const call = { client, tool: "wrap", signal: new AbortController().signal };
+    let started: StartedAgent | undefined;
+    const { code = "internal", message } = await this.#calls.run(call, async () => {
+      started = await this.wrapped.start(call, request, send);
+      return { status: "running" };
+    });
+    if (started) return started;
+    throw new GateError(code, { what: `${message}`, next: undefined });
   }
 
   runTask(call: Call, args: TaskArguments): Promise<Result> {

@@ -1,6 +1,6 @@
 /** For each core tool, the tools of the compatible toolsets that do its work. A name means the same in every toolset. */
 const EQUIVALENT_TOOLS: Readonly<Record<string, string>> = {
-  terminal_run: "run_in_terminal",
+  terminal_run: "run_in_terminal wrap",
   terminal_open:
     "pty_spawn create_local_session create_ssh_session create_serial_session open_terminal run_in_terminal",
   terminal_send: "pty_write pty_prompt send_input send_control",

@@ -5,7 +5,7 @@ import { printable } from "../../common/text/printable.js";
 import { destroyIfHung } from "../../daemon/client/watchdog.js";
 import { readReply } from "../../daemon/sockets/protocol.js";
 import type { DaemonSocket } from "../../daemon/sockets/unix-socket.js";
-import type { WrapEvent, WrapStart } from "../../gateway/wrap/protocol.js";
+import type { WrapEvent, WrapExit, WrapStart } from "../../gateway/wrap/protocol.js";
 import { helloOf } from "../client-flags.js";
 import { connectAsAgent } from "../relay/agent-connection.js";
 import { openAgentStdio, startsInForeground } from "./agent-stdio.js";
@@ -109,7 +109,7 @@ async function wrapAndExit({ flags, argv }: WrapArguments): Promise<void> {
   events.sayNotices();
   const end = await runAgent(start, events, isForeground).catch((error) => void say(messageOf(error)));
   const isCutOff = socket.destroyed || socket.readableEnded;
-  socket.end();
+  if (!isCutOff) socket.write(`${JSON.stringify({ exitCode: end?.code } satisfies WrapExit)}\n`);
   destroyIfHung(socket);
   await events.closed;
   events.sayNotices();

@@ -11,6 +11,7 @@ import { listOf } from "../../policy/rules/rule-schema.js";
 import { DAEMON_WIDE_VARIABLE } from "../client/launch.js";
 import { type AgentWelcome, assertProtocol, errorLine, replyLine } from "./protocol.js";
 import type { SocketContext } from "./socket-context.js";
+import { serveWrap, wrapRequestSchema } from "./wrap-session.js";
 
 /** Reading from a client pauses while it reads no replies, which would otherwise fill the daemon's memory. */
 const MAX_UNSENT_BYTES = 4 * 1024 * 1024;
@@ -28,6 +29,7 @@ const helloSchema = z.object({
   policyFiles: z.array(z.string()),
   env: z.record(z.string(), z.string()),
   relay: z.object({ id: z.string().max(64), hadShell: z.boolean() }).optional(),
+  wrap: wrapRequestSchema.optional(),
 });
 
 function readHello(line: string): z.infer<typeof helloSchema> {
@@ -51,13 +53,13 @@ const ignoredVariableWarnings = (env: Readonly<Record<string, string>>): string[
     .filter((name) => DAEMON_WIDE_VARIABLE.test(name) && env[name] && env[name] !== process.env[name])
     .map((name) => `${name} is ignored: it applies to the whole daemon, which was started without it.`);
 
-/** Serves one relay's connection: its hello, then MCP. Nothing that arrives here can reach the operator API. */
+/** Serves one relay's connection: its hello, then MCP or a wrapped agent's run. Nothing that arrives here can reach the operator API. */
 export async function serveAgent(socket: Socket, daemon: SocketContext): Promise<void> {
   const { gateway, clients, authenticator, connections } = daemon;
   const line = await connections.readFirstLine(socket);
   if (line === undefined || socket.destroyed) return;
   try {
-    const { name, toolset: toolsetName, relay, version, build, ...inputs } = readHello(line);
+    const { name, toolset: toolsetName, relay, wrap, version, build, ...inputs } = readHello(line);
     const outdated = outdatedNotice();
     // The connection closes when the process exits, and the client then starts a daemon of its own build.
     if ((outdated || (version && isNewerVersion(version, VERSION))) && daemon.stopIfIdle()) return;
@@ -71,10 +73,10 @@ export async function serveAgent(socket: Socket, daemon: SocketContext): Promise
     if (socket.destroyed) return;
     const client = gateway.connect({ ...agent, relay }, inputs);
     clients.add(client);
-    socket.once("close", () => {
+    const disconnect = (): void => {
       clients.delete(client);
       gateway.disconnect(client);
-    });
+    };
     const warnings = [
       ...client.policy.warnings,
       ...listOf(client.enforcement.shortfall),
@@ -82,7 +84,11 @@ export async function serveAgent(socket: Socket, daemon: SocketContext): Promise
     ];
     if (outdated) warnings.push(outdated);
     else if (!build) warnings.push(`The running daemon is of a later build than this client, in ${PACKAGE_ROOT}.`);
-    socket.write(replyLine({ version: VERSION, build: BUILD, warnings } satisfies AgentWelcome));
+    const welcome = (start?: AgentWelcome["wrap"]): void =>
+      void socket.write(replyLine({ version: VERSION, build: BUILD, warnings, wrap: start } satisfies AgentWelcome));
+    if (wrap) return await serveWrap(socket, gateway, client, wrap, welcome).finally(disconnect);
+    socket.once("close", disconnect);
+    welcome();
     socket.on("data", () => socket.writableLength > MAX_UNSENT_BYTES && socket.pause());
     socket.on("drain", () => socket.resume());
     // Only the error's name: its message may quote what the client sent, secrets included.

@@ -25,7 +25,7 @@ const POLICY_RELOAD_MS = 1000;
 const SHOWN_CHARS = 200;
 const NO_RULES: ProgramVerdict = { decision: "allow", rules: [] };
 
-/** Throttles, judges, holds and records every program of one terminal or upstream server. */
+/** Throttles, judges, holds and records every program of one terminal, upstream server or wrapped agent. */
 export class ExecGate {
   readonly throttle = new ExecThrottle(() => this.owner.client.policy.settings.limits);
   readonly holds: CommandHolds;
@@ -48,7 +48,7 @@ export class ExecGate {
   /** For a supervisor whose programs run under `profile`. */
   handlerFor(profile: ExecutionProfile): ExecHandler {
     const refusedUninspectable = (pid: number, why = "The kernel does not show which program it is."): void =>
-      this.owner.onRefusal({ program: `process ${pid}`, why, command: this.owner.activeCommand });
+      this.owner.onRefusal({ pid, program: `process ${pid}`, why, command: this.owner.activeCommand });
     const { confinement } = profile;
     const startNetwork = async (folder: string, confined: Confinement): Promise<SandboxAccess> => {
       const parts = { owner: this.owner, gate: this.access, confiner: this.confiner, egress: this.egress };
@@ -66,8 +66,8 @@ export class ExecGate {
         try {
           this.#admit(exec, profile);
         } catch (error) {
-          exec.answer(false);
           refusedUninspectable(exec.pid, messageOf(error));
+          exec.answer(false);
         }
       },
       refusedUninspectable,
@@ -169,6 +169,8 @@ export class ExecGate {
 
   async #allow(program: GatedProgram, reasons: DecisionReasons, git: GitReview | undefined): Promise<void> {
     const { exec, origin, approval } = program;
+    const starting = this.owner.beforeStart?.(program);
+    if (starting) await starting;
     if (git) await this.git.prepare(git, exec);
     if (program.isGone) return;
     const rules = git?.question ? [git.question.match, ...reasons.rules] : reasons.rules;
@@ -182,10 +184,14 @@ export class ExecGate {
   }
 
   #deny(program: GatedProgram, { rules, approval }: DecisionReasons, why: string): void {
-    program.exec.answer(false);
-    this.pipeline.tryAppend(this.#eventOf(program, { decision: "deny", rules, approval }));
-    const text = ellipsize(maskedRequestText(program.request, this.owner.client.mask), SHOWN_CHARS);
-    this.owner.onRefusal({ program: text, why, command: program.origin.command, match: rules[0], approval });
+    const { exec, origin, request } = program;
+    try {
+      this.pipeline.tryAppend(this.#eventOf(program, { decision: "deny", rules, approval }));
+      const text = ellipsize(maskedRequestText(request, this.owner.client.mask), SHOWN_CHARS);
+      this.owner.onRefusal({ pid: exec.pid, program: text, why, command: origin.command, match: rules[0], approval });
+    } finally {
+      exec.answer(false);
+    }
   }
 
   #eventOf({ exec, request, origin, profile }: GatedProgram, ruling: Omit<Ruling, "request">): AuditEvent {

@@ -38,6 +38,7 @@ export interface GatedAccess extends SandboxedProcess {
 
 /** A program that the gate killed, or what it refused a running one, for the next result to report. */
 export interface ExecRefusal {
+  readonly pid: number;
   readonly program: string;
   /** Such as "connect to example.com:443". */
   readonly access?: string;
@@ -53,7 +54,7 @@ export interface HoldContext extends Pick<HoldOptions, "resultAfterAnswer" | "ma
   readonly parents: readonly string[];
 }
 
-/** What differs between a terminal and an upstream server, as owners of the programs that an exec gate judges. */
+/** What differs between a terminal, an upstream server and a wrapped agent, as owners of the programs that an exec gate judges. */
 export interface ExecOwner {
   /** The client whose policy judges. */
   readonly client: Client;
@@ -71,6 +72,9 @@ export interface ExecOwner {
   onHold(approval: ApprovalRequest, command: GatedCommand): void;
   /** Has undo save what was edited while a program was held, before that program runs. */
   catchUp(): Promise<void> | undefined;
+  /** Called when a program is allowed. It starts once the result has settled. */
+  beforeStart?(program: GatedProgram): Promise<void> | undefined;
+  /** Called while the process still waits. */
   onRefusal(refusal: ExecRefusal): void;
   /** Explains a failure to the agent, in its next result. */
   onNotice(sentence: string): void;

@@ -123,13 +123,15 @@ export class Lineage {
 
 const parentOf = (pid: number): number | undefined => processStatus(pid)?.parent;
 
+const isSupervisor = (pid: number): boolean => processArgv(pid)[1] === "supervise";
+
 /** The processes from the parent of `root` up to its supervisor. Empty if it has none. */
 export function supervisorChainOf(root: number): number[] {
   const pids: number[] = [];
   for (let next = parentOf(root); next && next !== process.pid && !pids.includes(next); next = parentOf(next)) {
     pids.push(next);
-    // In tmux, the supervisor's parent is not the daemon.
-    if (processArgv(next)[1] === "supervise") return pids;
+    // In tmux, the supervisor's parent is not the daemon. Under Landlock, a job monitor is a fork of the supervisor.
+    if (isSupervisor(next) && !isSupervisor(parentOf(next) ?? 0)) return pids;
   }
   return [];
 }

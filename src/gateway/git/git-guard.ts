@@ -72,6 +72,13 @@ function matchFor(files: readonly string[], top: string, includesHidden: boolean
   };
 }
 
+/** Bubblewrap's pid 1 is the parent of a sandbox's first process, or of a wrapped agent's job monitor. */
+function initOf(root: number, bubblewrap: string): ProcessStatus | undefined {
+  const parent = processStatus(processStatus(root)?.parent ?? 0);
+  const candidates = [parent, processStatus(parent?.parent ?? 0)];
+  return candidates.find((status) => status && processArgv(status.pid)[0] === bubblewrap);
+}
+
 /** For one terminal or upstream server: keeps its sandbox from damaging a repository, and git from unprotecting a path. */
 export class GitGuard {
   /** By the first process of the terminal, or of an elevated command. */
@@ -90,8 +97,8 @@ export class GitGuard {
   /** Undefined without bubblewrap: Landlock neither protects a path in a work tree nor makes one look absent. */
   #mountsOf(root: number, { confinement }: ExecutionProfile, zones?: PathZones): LiveMounts | undefined {
     if (confinement?.sandbox.kind !== "bubblewrap") return undefined;
-    const init = this.#sandboxes.has(root) ? undefined : processStatus(processStatus(root)?.parent ?? 0);
-    if (init && processArgv(init.pid)[0] === confinement.sandbox.file) {
+    const init = this.#sandboxes.has(root) ? undefined : initOf(root, confinement.sandbox.file);
+    if (init) {
       for (const [other, mounts] of this.#sandboxes) if (!isStillRunning(mounts.init)) this.#sandboxes.delete(other);
       const mounts = new LiveMounts(init, zones ?? confinement.zones, confinement.compiledAt);
       this.#sandboxes.set(root, mounts);

@@ -24,7 +24,7 @@ export class AuthorizedOperatorApi {
     via: AnswerSource["via"],
   ) {
     this.#human = { by: person.name, via };
-    this.terminals = new OperatorTerminals(api.terminals, api.pipeline, person);
+    this.terminals = new OperatorTerminals(api.terminals, api.wrapped, api.pipeline, person);
   }
 
   pendingIds(): string[] {

@@ -22,6 +22,7 @@ import type { Freezer } from "../freezer.js";
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { TerminalRegistry } from "../registry/terminal-registry.js";
 import type { SecretRequests } from "../secrets/secret-requests.js";
+import type { WrappedAgents } from "../wrap/wrapped-agents.js";
 
 /** A request that waits for an answer, and the client that made it. */
 export interface WaitingRequest {
@@ -45,6 +46,7 @@ export class OperatorApi {
     private readonly audit: AuditLog,
     private readonly secrets: SecretRequests,
     readonly terminals: TerminalRegistry,
+    readonly wrapped: WrappedAgents,
     readonly freezer: Freezer,
   ) {}
 

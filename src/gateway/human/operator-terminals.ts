@@ -6,25 +6,32 @@ import { assertMay, may, type Person, type RightName } from "../../identity/role
 import type { Pipeline } from "../pipeline/pipeline.js";
 import type { ManagedTerminal } from "../registry/managed-terminal.js";
 import type { TerminalRegistry } from "../registry/terminal-registry.js";
+import type { WrappedAgent } from "../wrap/wrapped-agent.js";
+import type { WrappedAgents } from "../wrap/wrapped-agents.js";
 import { type OperatorListing, operatorListingOf, returnKeyboardToAgent, Viewer, type ViewListener } from "./viewer.js";
 
 /** The agents' terminals, as one person may list, watch and stop them. */
 export class OperatorTerminals {
   constructor(
     private readonly terminals: TerminalRegistry,
+    private readonly wrapped: WrappedAgents,
     private readonly pipeline: Pipeline,
     private readonly person: Person,
   ) {}
 
   list(): OperatorListing[] {
-    return this.#visible().map(operatorListingOf);
+    return [...this.#visible().map(operatorListingOf), ...this.#visibleAgents().map((agent) => agent.listing())];
   }
 
   /** Fires when a terminal opens, ends or changes hands. Returns a function that unsubscribes. */
   onChange(listener: () => void): () => void {
     const asRoot = (): void => runAsRoot(listener);
     this.terminals.on("change", asRoot);
-    return () => void this.terminals.off("change", asRoot);
+    this.wrapped.on("change", asRoot);
+    return () => {
+      this.terminals.off("change", asRoot);
+      this.wrapped.off("change", asRoot);
+    };
   }
 
   /** Redacted. */
@@ -52,6 +59,14 @@ export class OperatorTerminals {
 
   /** Returns the listing from before the kill. A `disconnected` terminal keeps running on its host. */
   async kill(idOrName: string, { by, via }: AnswerSource): Promise<OperatorListing> {
+    const agent = this.#findAgent(idOrName);
+    if (agent) {
+      assertMay(this.person, "stop", agent.client.principal);
+      const listing = agent.listing();
+      agent.tellHuman(`${by} ended the agent.`);
+      await agent.end(`killed by ${by} (${via})`);
+      return listing;
+    }
     const managed = this.#find(idOrName, "stop");
     const listing = operatorListingOf(managed);
     await this.terminals.close(managed, `killed by ${by} (${via})`);
@@ -62,7 +77,24 @@ export class OperatorTerminals {
     return this.terminals.all().filter(({ principal }) => may(this.person, "see", principal));
   }
 
+  #visibleAgents(): WrappedAgent[] {
+    return this.wrapped.live().filter(({ client }) => may(this.person, "see", client.principal));
+  }
+
+  /** A wrapped agent is found by its name only if nothing else has that name. */
+  #findAgent(idOrName: string): WrappedAgent | undefined {
+    const agents = this.#visibleAgents();
+    const named = [...agents, ...this.#visible()].filter(({ name }) => name === idOrName);
+    return agents.find((agent) => agent.id === idOrName || (named.length === 1 && named[0] === agent));
+  }
+
   #find(idOrName: string, right: RightName): ManagedTerminal {
+    if (this.#findAgent(idOrName)) {
+      throw new GateError("invalid", {
+        what: `"${printable(idOrName)}" is a wrapped agent, whose screen only its own user sees.`,
+        next: "`ptygate audit log` shows what it does, and `ptygate kill` ends it.",
+      });
+    }
     const all = this.#visible();
     const named = all.filter(({ name }) => name === idOrName);
     const live = named.filter((managed) => managed.terminal.state !== "exited" || managed.isLost);

@@ -190,12 +190,12 @@ export class AccessGate {
   }
 
   #deny(gated: GatedAccess, ruling: Omit<AccessRuling, "decision">, why: string): false {
-    const { request, origin } = gated;
+    const { request, origin, exec } = gated;
     const { rules, approval, message } = ruling;
     tryOrUndefined(() => this.log.record(gated, { decision: "deny", rules, approval, message }));
     const program = ellipsize(printable(this.owner.client.mask(programName(request))), SHOWN_CHARS);
     const access = this.owner.client.mask(accessText(request));
-    this.owner.onRefusal({ program, access, why, command: origin.command, match: rules[0], approval });
+    this.owner.onRefusal({ pid: exec.pid, program, access, why, command: origin.command, match: rules[0], approval });
     return false;
   }
 }

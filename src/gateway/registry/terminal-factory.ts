@@ -82,7 +82,7 @@ function limitRunTime({ spec: { options, createdAt }, terminal, exit, recording,
 /** Assembles a terminal from its backend, its exec gate and its recording. */
 export class TerminalFactory {
   readonly userRuntimes: UserRuntimes;
-  readonly #clock: FileClock;
+  readonly clock: FileClock;
 
   constructor(
     private readonly locations: Locations,
@@ -94,7 +94,7 @@ export class TerminalFactory {
     private readonly egress: Egress,
   ) {
     this.userRuntimes = new UserRuntimes(locations);
-    this.#clock = new FileClock(locations.run);
+    this.clock = new FileClock(locations.run);
   }
 
   /** `previous` is the lost persistent terminal that this one reconnects to. */
@@ -205,9 +205,8 @@ export class TerminalFactory {
     const { id, name, profile } = spec;
     const { isGated, confinement } = profile;
     let managed: ManagedTerminal | undefined;
-    const { confiner, pipeline } = this;
+    const { confiner, pipeline, clock } = this;
     const outlivesClients = (): boolean => managed?.outlivesClients ?? true;
-    const clock = this.#clock;
     const changes = spec.remote ? undefined : new TerminalChanges(this.trackers, opener, id, () => gate?.sandboxes);
     const parts = {
       pipeline,

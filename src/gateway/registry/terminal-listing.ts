@@ -8,7 +8,7 @@ import type { ManagedTerminal } from "./managed-terminal.js";
 /** Where a terminal runs, in the field names of tool results. */
 interface TerminalLocation {
   readonly kind: "local" | Remote["kind"];
-  readonly backend?: "pty" | "tmux";
+  readonly backend?: "pty" | "tmux" | "wrap";
   readonly target?: string;
   readonly persistent?: true;
   readonly session?: string;

@@ -3,6 +3,7 @@ import { joinMessages } from "../../common/advice.js";
 import { joinSentences } from "../../common/text/format.js";
 import type { ReadQuery, TerminalOutcome, WaitOptions } from "../../terminal/terminal-types.js";
 import type { ExecRefusal } from "../exec/exec-owner.js";
+import { NO_WORKAROUND, refusalText } from "../exec/refusal-text.js";
 import type { ManagedTerminal } from "../registry/managed-terminal.js";
 import { heldResult, type Result } from "../result.js";
 import { hintOf } from "../rule-hints.js";
@@ -12,11 +13,10 @@ type Work = (wait: WaitOptions) => Promise<TerminalOutcome>;
 
 /** The shell only sees that a refused program was killed or has failed, so the result adds the reason. */
 function withRefusal(result: Result, refusal: ExecRefusal & { readonly isCurrent: boolean }): Result {
-  const { program, access, match, approval, why, isCurrent } = refusal;
+  const { program, match, approval, isCurrent } = refusal;
   const hasFailed = result.exit_code !== undefined && result.exit_code !== 0;
   const note = approval?.answer?.note;
   const who = `\`${program}\`${isCurrent ? "" : ", of an earlier command,"}`;
-  const blocked = access ? `ptygate did not let ${who} ${access}.` : `ptygate blocked ${who} before it started.`;
   return {
     ...result,
     status: hasFailed && isCurrent ? "denied" : result.status,
@@ -24,8 +24,8 @@ function withRefusal(result: Result, refusal: ExecRefusal & { readonly isCurrent
     rule: match?.id,
     reason: match?.reason,
     note,
-    message: joinSentences(blocked, why, note && `Their note: ${note}`),
-    hint: joinMessages(result.hint, match && hintOf(match), "Do not try to reach the same effect another way."),
+    message: refusalText(refusal, who),
+    hint: joinMessages(result.hint, match && hintOf(match), NO_WORKAROUND),
   };
 }
 

@@ -55,6 +55,8 @@ export class ActiveCommand {
   saving: Promise<void> | undefined;
   /** The last moment at which it can have written a file. Undefined while it runs. */
   until: number | undefined;
+  /** When a change of its own was last recorded. */
+  changedAt: number | undefined;
   #hasChanges = false;
   #isUnreported = false;
   #overwritten: readonly string[] = [];
@@ -67,6 +69,7 @@ export class ActiveCommand {
   ) {}
 
   note({ isEmpty, overwritten, unsaved, overlaps }: RecordedChange): void {
+    this.changedAt = Date.now();
     this.#hasChanges = !isEmpty;
     this.#isUnreported = true;
     this.#overwritten = isEmpty ? [] : [...this.#overwritten, ...overwritten].slice(0, SHOWN_PATHS + 1);

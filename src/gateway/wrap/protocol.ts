@@ -20,10 +20,12 @@ export interface WrapStart {
   readonly isTerminalPrivate: boolean;
 }
 
-/**
- * The replies that follow the welcome. Once the supervisor has exited, the caller ends its side of the socket. The
- * daemon then records the last changes, sends its last notices and closes.
- */
+/** The caller's last line, once the supervisor has exited. The daemon then records the last changes, and closes. */
+export interface WrapExit {
+  readonly exitCode?: number;
+}
+
+/** The replies that follow the welcome. */
 export type WrapEvent =
   /** All of this agent's requests that wait for a human, oldest first. */
   | { readonly kind: "requests"; readonly ids: readonly string[] }

@@ -12,6 +12,7 @@ enum state {
   HELD_LOADED,   // Stopped before the program's first instruction.
   HELD_IN_CALL,  // Another tracer is attached, so it waits inside the notification.
   DYING,         // Was held, and is receiving a fatal signal. It stays traced, or another tracer could suppress that.
+  EXITING,       // Was refused, and is being made to exit.
 };
 
 struct held_exec {
@@ -45,7 +46,7 @@ static struct held_exec *find(pid_t pid) {
 static struct held_exec *hold(pid_t pid, const struct seccomp_notif *call) {
   struct held_exec *held = malloc(sizeof *held);
   if (!held) fail("allocate memory");
-  last_id = last_id % INT32_MAX + 1;
+  last_id = last_id % (INT32_MAX - 1) + 1;
   *held = (struct held_exec){held_execs, call ? HELD_IN_CALL : HELD_LOADED, pid, last_id, call ? call->id : 0, {0}};
   return held_execs = held;
 }
@@ -58,8 +59,10 @@ static void remove_held(struct held_exec *held) {
   free(held);
 }
 
+static bool awaits_answer(const struct held_exec *held) { return held->state != DYING && held->state != EXITING; }
+
 static void withdraw(struct held_exec *held) {
-  if (held->state != DYING) daemon_report("gone", held->id);
+  if (awaits_answer(held)) daemon_report("gone", held->id);
   remove_held(held);
 }
 
@@ -115,8 +118,8 @@ void gate_on_notification(void) {
       network_start(pid);
       daemon_report_root(pid);
     }
-    respond(call.id, daemon_fd() >= 0 ? 0 : EPERM);
-    return;
+    // No tool call has had a wrapped program judged.
+    if (launch_execs > 0 || !plan_item(TAG_JOB)) return respond(call.id, daemon_fd() >= 0 ? 0 : EPERM);
   }
   struct held_exec *held = find(pid);
   if (held) withdraw(held);
@@ -138,6 +141,10 @@ void gate_on_status(pid_t pid, int status) {
     ptrace(PTRACE_CONT, pid, NULL, (void *)(is_terminating_signal((int)signal) ? signal : 0));
     return;
   }
+  if (held && held->state == EXITING && WIFSTOPPED(status)) {
+    if (!step_to_exit(pid, status)) kill(pid, SIGKILL);
+    return;
+  }
   if (held) withdraw(held);
   tracee_on_status(pid, status);
   if (event == PTRACE_EVENT_EXEC) report(pid, NULL);
@@ -145,8 +152,12 @@ void gate_on_status(pid_t pid, int status) {
 
 void gate_on_answer(uint32_t id, bool allow) {
   struct held_exec *held = held_execs;
-  while (held && (held->state == DYING || held->id != id)) held = held->next;
+  while (held && (!awaits_answer(held) || held->id != id)) held = held->next;
   if (!held) return;
+  if (!allow && held->state == HELD_LOADED && step_to_exit(held->pid, 0)) {
+    held->state = EXITING;
+    return;
+  }
   release(held, allow);
   remove_held(held);
 }
@@ -160,7 +171,7 @@ void gate_refuse_held(void) {
 
 void gate_resend_reports(void) {
   for (struct held_exec *held = held_execs; held; held = held->next) {
-    if (held->state != DYING) daemon_send(&held->report);
+    if (awaits_answer(held)) daemon_send(&held->report);
   }
 }
 
@@ -177,7 +188,7 @@ int gate_check_holds(void) {
   for (struct held_exec *held = held_execs, *next; held; held = next) {
     next = held->next;
     bool dies_of_it = false, in_call = held->state == HELD_IN_CALL;
-    if (held->state == DYING) continue;
+    if (!awaits_answer(held)) continue;
     bool abandoned = in_call && !is_call_waiting(held->notification);
     if (!abandoned && !has_terminating_signal(held->pid, &dies_of_it)) continue;
     // A shell leaves its loop only if the child dies of the real signal, not of SIGKILL.

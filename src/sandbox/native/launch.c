@@ -36,7 +36,7 @@ static void lower_limit(int resource, enum tag tag) {
 }
 
 // With no_new_privs set, not even root regains capabilities on exec.
-static void drop_capabilities(void) {
+void drop_capabilities(void) {
   struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
   struct __user_cap_data_struct none[2] = {0};
   if (syscall(SYS_capset, &header, none)) fail("drop capabilities");

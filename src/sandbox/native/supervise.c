@@ -195,7 +195,8 @@ _Noreturn void supervise(const char *socket_path) {
     uint32_t answer;
     if (sources[2].revents && daemon_read(&answer, sizeof answer)) {
       // No exec has id 0, which answers a request for the egress proxy.
-      if (answer >> 1) gate_on_answer(answer >> 1, answer & 1);
+      if (answer == PRINT_MESSAGE) print_as_program();
+      else if (answer >> 1) gate_on_answer(answer >> 1, answer & 1);
       else network_on_proxy_ready(answer & 1);
     }
     if (sources[4].revents) network_on_events();

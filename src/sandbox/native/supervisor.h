@@ -110,6 +110,7 @@ int mount_in_running_sandbox(const char *pid, char **steps);
 
 // launch.c
 int pass_descriptor(int socket, int fd);
+void drop_capabilities(void);
 pid_t launch(int *listener);
 _Noreturn void enter(void);
 _Noreturn void enter_from_wrapper(void);
@@ -118,6 +119,12 @@ _Noreturn void enter_from_wrapper(void);
 // The socket to `ptygate wrap`, which passes it as descriptor 3. launch.c needs the numbers below this one.
 #define JOB_FD 5
 void fork_job(void);
+
+// job/refusal.c
+// In place of an answer. No exec has this id.
+#define PRINT_MESSAGE UINT32_MAX
+void print_as_program(void);
+bool step_to_exit(pid_t pid, int status);
 
 // describe.c
 bool peek(pid_t pid, uint64_t address, void *bytes, size_t length);

@@ -45,12 +45,16 @@ export interface ExecHandler {
 export interface Supervision {
   readonly gate?: ExecHandler;
   readonly confinement?: Confinement;
+  readonly job?: Launch["job"];
 }
 
 /** The exit code when the program could not be started, as for env(1), or when the supervisor has failed. */
 export const NOT_STARTED = 125;
 
 const SOCKET = "supervisor.sock";
+
+/** native/job/refusal.c reads this message. A pipe takes that much in one piece. */
+const PRINT = { word: 0xffffffff, maxBytes: 4096 };
 
 function uint32(value: number): Buffer {
   const bytes = Buffer.allocUnsafe(WORD_BYTES);
@@ -88,13 +92,13 @@ export class Supervisor {
   static async prepare(
     program: ProgramSpec,
     parent: string,
-    { gate, confinement }: Supervision,
+    { gate, confinement, job }: Supervision,
     exitMark?: ExitMark,
   ): Promise<Supervisor> {
     const supervisor = new Supervisor(mkdtempSync(join(parent, "link-")), exitMark !== undefined, gate);
     return supervisor.#listen((network) => {
       const launch = network && confinement ? network.launch(program, confinement) : { program, confinement };
-      return encodeLaunchPlan(launch, gate !== undefined, exitMark);
+      return encodeLaunchPlan({ ...launch, job }, gate !== undefined, exitMark);
     });
   }
 
@@ -122,6 +126,12 @@ export class Supervisor {
       this.close();
       throw error;
     }
+  }
+
+  /** Writes to the stderr of one of its processes, ahead of any later answer. Only for a supervisor with a `job`. */
+  printAs(pid: number, text: string): void {
+    const bytes = Buffer.from(text).subarray(0, PRINT.maxBytes);
+    this.#socket?.write(Buffer.concat([...[PRINT.word, pid, bytes.length].map(uint32), bytes]));
   }
 
   /** A supervisor that has lost its socket starts nothing more, and terminates its processes. */

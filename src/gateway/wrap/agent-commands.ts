@@ -1,0 +1,102 @@
+import { readlinkSync } from "node:fs";
+import { tryOrUndefined } from "../../common/errors.js";
+import { type ProcessStatus, processStatus } from "../../common/process/procfs.js";
+import { invocationOfArgv, isShell } from "../../policy/analyze/invocation.js";
+import type { HeldExec } from "../../sandbox/supervisor/supervisor.js";
+import { shellTextOf } from "../../shell/shell-text.js";
+import type { FileClock } from "../exec/file-clock.js";
+import { GatedCommand } from "../exec/gated-command.js";
+import { Lineage, type ProcessOrigin, type SupervisedPid, type TrackedProcess } from "../exec/lineage.js";
+import type { AgentLaunch } from "./agent-launch.js";
+
+/** A shell that the agent has started for a tool call, with all that it starts. */
+export class ShellCommand extends GatedCommand {
+  constructor(
+    readonly shell: ProcessStatus,
+    ...rest: ConstructorParameters<typeof GatedCommand>
+  ) {
+    super(...rest);
+  }
+}
+
+/** Records a shell command in the log, and throws if it cannot. */
+type RecordCommand = (text: string, cwd: string) => GatedCommand["basis"];
+
+const outputOf = (pid: number): string | undefined => tryOrUndefined(() => readlinkSync(`/proc/${pid}/fd/1`));
+
+/** The text after `-c`, which may be one of several letters, as in `-lc`. */
+function scriptOf([, ...args]: readonly string[]): string | undefined {
+  const flag = args.findIndex((word) => /^-[a-zA-Z]*c[a-zA-Z]*$/.test(word));
+  return flag < 0 ? undefined : args.slice(flag + 1).find((word) => !word.startsWith("-"));
+}
+
+/**
+ * Divides a wrapped agent's processes into commands, so that an approval covers one of them and not the whole run.
+ * Nothing announces a tool call, so each program that the client starts is taken for one.
+ */
+export class AgentCommands {
+  readonly lineage = new Lineage();
+  /** The client's own processes belong to this one. */
+  readonly own: GatedCommand;
+  /** The processes that run the client, or a shell that begins a command. */
+  readonly #expected = new WeakSet<TrackedProcess>();
+  /** For each process that began a command, that command. */
+  readonly #begun = new WeakMap<TrackedProcess, GatedCommand>();
+  #output: string | undefined;
+
+  constructor(
+    text: string,
+    basis: GatedCommand["basis"],
+    private readonly launch: Pick<AgentLaunch, "isOwnProgram" | "commandIn">,
+    private readonly clock: FileClock,
+    private readonly record: RecordCommand,
+  ) {
+    this.own = new GatedCommand(text, basis, clock.now());
+  }
+
+  noteRoot(root: number): void {
+    this.#output = outputOf(root);
+  }
+
+  originOf(process: SupervisedPid | HeldExec): ProcessOrigin {
+    const origin = this.lineage.originOf(process, this.own, this.own);
+    return "argv" in process ? this.#onExec(process, origin) : origin;
+  }
+
+  isExpected({ process }: ProcessOrigin): boolean {
+    return this.#expected.has(process);
+  }
+
+  /** A server or a launcher may run for hours, so a program of theirs that needs approval gets one just for itself. */
+  separate(exec: HeldExec, origin: ProcessOrigin): void {
+    const { command, process } = origin;
+    if (command instanceof ShellCommand || this.#begun.get(process) === command) return;
+    this.#begin(origin, new GatedCommand(shellTextOf(exec.argv), command.basis, command.sinceNs));
+  }
+
+  #onExec(exec: HeldExec, origin: ProcessOrigin): ProcessOrigin {
+    const { command, process } = origin;
+    this.#expected.delete(process);
+    if (command instanceof ShellCommand) return origin;
+    if (exec.pid === exec.root || (!exec.isTraced && this.launch.isOwnProgram(exec))) {
+      this.#expected.add(process);
+      return this.#begin(origin, this.own);
+    }
+    const isNewShell = !exec.isTraced && isShell(invocationOfArgv([exec.file]));
+    if (!isNewShell && command !== this.own) return origin;
+    const script = isNewShell ? scriptOf(exec.argv) : undefined;
+    const text = script === undefined ? shellTextOf(exec.argv) : this.launch.commandIn(script);
+    const status = processStatus(exec.pid);
+    if (isNewShell) this.#expected.add(process);
+    // A tool's output is captured. A shell that shares the agent's own is a launcher, as under npx.
+    if (!isNewShell || !status || outputOf(exec.pid) === this.#output)
+      return this.#begin(origin, new GatedCommand(text, this.own.basis, this.clock.now()));
+    return this.#begin(origin, new ShellCommand(status, text, this.record(text, exec.cwd), this.clock.now()));
+  }
+
+  #begin(origin: ProcessOrigin, command: GatedCommand): ProcessOrigin {
+    if (command !== this.own) this.#begun.set(origin.process, command);
+    origin.process.command = origin.command = command;
+    return origin;
+  }
+}

@@ -1,0 +1,77 @@
+// The command line, variables and sandbox with which a wrapped agent starts.
+import { delimiter, resolve } from "node:path";
+import { GateError } from "../../common/errors.js";
+import { printable } from "../../common/text/printable.js";
+import { joinNeeds } from "../../policy/needs.js";
+import type { ExecRequest } from "../../policy/request.js";
+import type { Confinement } from "../../sandbox/confinement.js";
+import { realPathOf } from "../../sandbox/disk.js";
+import type { ProgramSpec } from "../../sandbox/supervisor/launch-plan.js";
+import { isUsable } from "../../terminal/backends/find-program.js";
+import type { Client } from "../client.js";
+import { agentCanChange, type Confiner, type ExecutionProfile } from "../elevation/confiner.js";
+import type { WrapRequest } from "./protocol.js";
+
+export interface AgentLaunch {
+  readonly program: ProgramSpec;
+  readonly profile: ExecutionProfile & { readonly confinement: Confinement };
+  /** For the human, before the agent starts. */
+  readonly notices: readonly string[];
+  /** Whether a program is a part of the client, and not something that its model has asked for. */
+  isOwnProgram(program: Pick<ExecRequest, "file" | "argv">): boolean;
+  /** The model's command in a script that the client gives its shell. */
+  commandIn(script: string): string;
+  /** Called once the agent has ended. */
+  finish(): void;
+}
+
+export interface LaunchParts {
+  readonly confiner: Confiner;
+  /** A folder of this OS user that no sandbox can reach. */
+  readonly runFolder: string;
+}
+
+export const notStarted = (why: string, next: string): GateError =>
+  new GateError("unavailable", { what: "Nothing was started.", why, next });
+
+function assertSandboxed({ enforcement, policy: { level } }: Client): void {
+  if (level === "off" || level === "low")
+    throw notStarted(`\`wrap\` needs a sandbox, and level ${level} has none.`, "Give it --level medium.");
+  if (enforcement.sandbox && enforcement.canOpen) return;
+  const why = `\`wrap\` needs ${enforcement.sandbox ? "bubblewrap at level high" : "a sandbox"}. ${enforcement.shortfall}`;
+  throw notStarted(why, "`ptygate doctor` says what to fix.");
+}
+
+/** As the caller's shell would find it. A file that cannot be run is left for the exec to report. */
+function findProgram({ argv: [name = ""], cwd }: WrapRequest, { env }: Client): string {
+  const found = name.includes("/")
+    ? [resolve(cwd, name)].find(realPathOf)
+    : env.PATH?.split(delimiter)
+        .map((folder) => resolve(cwd, folder, name))
+        .find((path) => isUsable(path, "isFile"));
+  if (found) return found;
+  throw new GateError("not_found", { what: `There is no program "${printable(name)}".`, next: undefined });
+}
+
+export function launchOf(request: WrapRequest, client: Client, { confiner }: LaunchParts): AgentLaunch {
+  assertSandboxed(client);
+  const { cwd } = request;
+  const file = findProgram(request, client);
+  const ofTerminals = confiner.profileFor(client);
+  const real = realPathOf(file) ?? file;
+  // The agent may have planted a symlink, which must not open up its target.
+  const isConcealed = !ofTerminals.confinement?.zones.isVisible(real) && isUsable(real, "isFile");
+  const mustShow = isConcealed && !agentCanChange(client, ofTerminals, file);
+  const profile = mustShow ? confiner.profileFor(client, joinNeeds([{ read: [real] }])) : ofTerminals;
+  const { confinement } = profile;
+  if (!confinement) throw new Error("The sandbox is missing.");
+  const argv = [confinement.zones.isVisible(file) ? file : real, ...request.argv.slice(1)] as const;
+  return {
+    program: { argv, cwd, env: client.keptEnv },
+    profile: { ...profile, confinement },
+    notices: [],
+    isOwnProgram: () => false,
+    commandIn: (script) => script,
+    finish: () => undefined,
+  };
+}
