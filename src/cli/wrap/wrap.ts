@@ -30,6 +30,7 @@ const say = (text: string): void => writeFully(2, `ptygate: ${text.split("\n").m
 class DaemonEvents {
   readonly notices: string[] = [];
   waiting: readonly string[] = [];
+  isComplete = false;
   onRequests: (() => void) | undefined;
   readonly closed: Promise<unknown>;
 
@@ -38,6 +39,7 @@ class DaemonEvents {
     onLines(socket, (line) => {
       const event = tryOrUndefined(() => readReply<WrapEvent>(line));
       if (event?.kind === "notice" && this.notices.push(event.text) > MAX_NOTICES) this.notices.shift();
+      if (event?.kind === "end") this.isComplete = true;
       if (event?.kind !== "requests") return;
       this.waiting = event.ids;
       this.onRequests?.();
@@ -108,14 +110,14 @@ async function wrapAndExit({ flags, argv }: WrapArguments): Promise<void> {
   await new Promise(setImmediate);
   events.sayNotices();
   const end = await runAgent(start, events, isForeground).catch((error) => void say(messageOf(error)));
-  const isCutOff = socket.destroyed || socket.readableEnded;
-  if (!isCutOff) socket.write(`${JSON.stringify({ exitCode: end?.code } satisfies WrapExit)}\n`);
+  if (socket.writable) socket.write(`${JSON.stringify({ exitCode: end?.code } satisfies WrapExit)}\n`);
   destroyIfHung(socket);
   await events.closed;
   events.sayNotices();
-  if (isCutOff) say("The daemon has stopped, so the agent was ended.");
+  if (socket.errored instanceof GateError) say(socket.errored.message);
+  else if (!events.isComplete) say("The daemon has stopped, and no wrapped agent outlives it.");
   else for (const id of events.waiting) say(`Request ${id} still waits. \`ptygate approvals\` shows it.`);
-  if (!end || isCutOff) return system().exit(EXIT_WRAP_FAILED);
+  if (!end || !events.isComplete) return system().exit(EXIT_WRAP_FAILED);
   // A shell leaves its loop or script only if it has had the Ctrl+C too, and its command has died of it.
   const isForGroup = end.signal === constants.signals.SIGINT && end.wasInterrupted;
   if (end.signal) system().killByDefault(isForGroup ? OWN_GROUP : process.pid, end.signal);

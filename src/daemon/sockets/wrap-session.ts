@@ -43,6 +43,7 @@ export async function serveWrap(
     socket.resume();
   });
   await agent.end(exit ? "exited" : "its caller left", exit?.exitCode);
+  if (!gateway.wrapped.isClosed) send({ kind: "end" });
   socket.end();
   await gateway.wrapped.released(agent);
 }

@@ -30,4 +30,6 @@ export type WrapEvent =
   /** All of this agent's requests that wait for a human, oldest first. */
   | { readonly kind: "requests"; readonly ids: readonly string[] }
   /** For the human. */
-  | { readonly kind: "notice"; readonly text: string };
+  | { readonly kind: "notice"; readonly text: string }
+  /** The last line, unless the daemon has stopped. The agent's exit can reach the caller before a closed socket does. */
+  | { readonly kind: "end" };

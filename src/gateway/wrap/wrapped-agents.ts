@@ -21,6 +21,7 @@ export interface StartedAgent {
 
 /** The agents that run under `ptygate wrap`. */
 export class WrappedAgents extends EventEmitter<{ change: [] }> {
+  isClosed = false;
   /** Each with the requests that it was last told of. One that has ended stays while a request of its own waits. */
   readonly #agents = new Map<WrappedAgent, string>();
 
@@ -88,6 +89,7 @@ export class WrappedAgents extends EventEmitter<{ change: [] }> {
   }
 
   async close(): Promise<void> {
+    this.isClosed = true;
     await Promise.all(this.live().map((agent) => agent.end("the daemon stopped")));
   }
 

@@ -228,6 +228,7 @@ describe.skipIf(lacksSandbox() || lacks("tmux"))("in a terminal", () => {
 
   test.each([
     ["is killed", 137, (terminal) => terminal.type("k")],
+    ["has its daemon stopped", 125, (_, own) => stopDaemon(own)],
     ["loses its daemon", 125, (_, own) => stopDaemon(own, "SIGKILL")],
   ])("the terminal is sane after the agent %s with its modes on", async (_, code, end) => {
     const own = site({ files: FILES });
