@@ -65,6 +65,8 @@ export interface ExecOwner {
   originOf(exec: SupervisedPid, profile: ExecutionProfile): ProcessOrigin;
   /** Whether this `ask` is waived although no human has approved it. */
   isExempt(match: Match, origin: ProcessOrigin): boolean;
+  /** Whether a process runs a wrapped client, and not one of its commands. */
+  isAgentItself?(origin: ProcessOrigin): boolean;
   /** Rewrites a path or argument for the judge. Records and humans get the original. */
   judgedAs?(text: string): string;
   /** Called before a human may be asked. It may correct the program's `origin`. */

@@ -37,6 +37,7 @@ export function judgeProgram(
 ): ProgramVerdict | Promise<ProgramVerdict> {
   const { exec, origin } = program;
   const zones = program.profile.confinement?.zones;
+  const agent = program.profile.agent?.facts;
   const { request, cwd, isRewritten } = asJudged(program, owner.judgedAs);
   const olderWork = new OlderWork(origin.command.sinceNs);
 
@@ -51,7 +52,7 @@ export function judgeProgram(
       owner.isExempt(match, origin) ||
       givesPlaceholder(match, program) ||
       includesRule(lossless, match);
-    const verdict = pipeline.judge.request(client, request, cwd, { exec: facts, approved, zones });
+    const verdict = pipeline.judge.request(client, request, cwd, { exec: facts, agent, approved, zones });
     const asking = verdict.decision === "allow" && verdict.rules.length === 0 ? undefined : olderWork.askGit();
     if (asking) return asking.then(() => judge(exceeding, lossless));
     if (verdict.decision === "deny") return verdict;

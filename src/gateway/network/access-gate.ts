@@ -134,7 +134,10 @@ export class AccessGate {
     };
     const zones = profile.confinement?.zones;
     const facts = execFactsOf(exec, command, client, new OlderWork(command.sinceNs), zones);
-    const verdict = this.pipeline.judge.request(client, request, cwd, { exec: facts, approved, zones, packageSources });
+    const given = profile.agent?.facts;
+    const agent = given && !this.owner.isAgentItself?.(origin) ? { ...given, hostRole: undefined } : given;
+    const context = { exec: facts, agent, approved, zones, packageSources };
+    const verdict = this.pipeline.judge.request(client, request, cwd, context);
     const isOpen = (match: Match): boolean => match.decision === "ask" && !approved(match);
     return { verdict, grant, open: verdict.decision === "ask" ? verdict.rules.filter(isOpen) : [] };
   }

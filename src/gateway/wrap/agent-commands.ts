@@ -75,10 +75,12 @@ export class AgentCommands {
   }
 
   #onExec(exec: HeldExec, origin: ProcessOrigin): ProcessOrigin {
-    const { command, process } = origin;
+    const { command, process, parent } = origin;
     this.#expected.delete(process);
     if (command instanceof ShellCommand) return origin;
-    if (exec.pid === exec.root || (!exec.isTraced && this.launch.isOwnProgram(exec))) {
+    // The client may use its model's key, so no command may pass for it, not even as an orphan.
+    const isFromClient = parent?.command === this.own && this.#expected.has(parent);
+    if (exec.pid === exec.root || (isFromClient && !exec.isTraced && this.launch.isOwnProgram(exec))) {
       this.#expected.add(process);
       return this.#begin(origin, this.own);
     }

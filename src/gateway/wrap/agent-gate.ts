@@ -111,6 +111,10 @@ export class AgentGate implements ExecOwner {
     return id === "judge.not-allowed" && (!!origin.process.isAllowedTree || this.#commands.isExpected(origin));
   }
 
+  isAgentItself(origin: ProcessOrigin): boolean {
+    return origin.command === this.#commands.own && this.#commands.isExpected(origin);
+  }
+
   prepareHold({ exec, origin, profile }: SandboxedProcess, rules: readonly Match[]): HoldContext {
     if ("argv" in exec) this.#commands.separate(exec as HeldExec, origin);
     return {
@@ -142,6 +146,7 @@ export class AgentGate implements ExecOwner {
 
   onRefusal(refusal: ExecRefusal): void {
     const { pid, program, access, command, match } = refusal;
+    if (match?.id === "judge.agent-telemetry") return;
     const what = refusalText(refusal, `\`${program}\``);
     const rule = match && `Rule ${match.id}: ${match.reason}`;
     const hint = joinSentences(match && renderMessage(hintOf(match), NO_TOOLS), NO_WORKAROUND);

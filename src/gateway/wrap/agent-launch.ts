@@ -10,6 +10,7 @@ import type { ProgramSpec } from "../../sandbox/supervisor/launch-plan.js";
 import { isUsable } from "../../terminal/backends/find-program.js";
 import type { Client } from "../client.js";
 import { agentCanChange, type Confiner, type ExecutionProfile } from "../elevation/confiner.js";
+import { profileFor } from "./profiles/profile-table.js";
 import type { WrapRequest } from "./protocol.js";
 
 export interface AgentLaunch {
@@ -53,10 +54,13 @@ function findProgram({ argv: [name = ""], cwd }: WrapRequest, { env }: Client): 
   throw new GateError("not_found", { what: `There is no program "${printable(name)}".`, next: undefined });
 }
 
-export function launchOf(request: WrapRequest, client: Client, { confiner }: LaunchParts): AgentLaunch {
+export async function launchOf(request: WrapRequest, client: Client, parts: LaunchParts): Promise<AgentLaunch> {
   assertSandboxed(client);
   const { cwd } = request;
   const file = findProgram(request, client);
+  const known = profileFor(file, request.profile);
+  if (known) return (await import("./profiles/profiled-launch.js")).profiledLaunch(known, file, request, client, parts);
+  const { confiner } = parts;
   const ofTerminals = confiner.profileFor(client);
   const real = realPathOf(file) ?? file;
   // The agent may have planted a symlink, which must not open up its target.

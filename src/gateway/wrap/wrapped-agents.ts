@@ -64,7 +64,7 @@ export class WrappedAgents extends EventEmitter<{ change: [] }> {
       wait: { waitMs: 0, signal },
       act: async (_verdict, _wait, context) => {
         const runFolder = this.runtimes.of(client.account).folder;
-        const launch = launchOf(request, client, { confiner, runFolder });
+        const launch = await launchOf(request, client, { confiner, runFolder });
         const parts = { ...this.parts, onChange: () => this.#onChange(true) };
         const agent = new WrappedAgent(client, request, launch, parts, context, send);
         this.#agents.set(agent, "");

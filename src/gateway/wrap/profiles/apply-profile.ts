@@ -1,4 +1,5 @@
 // Prepares one run of a known client: its private state, its variables, and what its sandbox must show and hide.
+import { basename } from "node:path";
 import { GateError, tryOrUndefined } from "../../../common/errors.js";
 import type { Token } from "../../../credentials/tokens/token.js";
 import { variableMatcher } from "../../../policy/environment-filter.js";
@@ -17,8 +18,8 @@ const SECRET_NAME = /KEY|TOKEN(?!S)|SECRET|PASS|CREDENTIAL|HEADERS|CONTENT/;
 export interface AppliedProfile extends Readonly<ProfileSetup> {
   /** It has the private folders, and the agent must not write in it directly. */
   readonly root: string;
-  /** The real path of the client's package. */
-  readonly installation: string;
+  /** The real paths of the packages that the client is installed in. */
+  readonly packages: readonly string[];
   readonly args: readonly string[];
   readonly tokens: readonly Token[];
   readonly hosts: readonly string[];
@@ -84,13 +85,15 @@ export function applyProfile(
   files.writeCopies(root);
   for (const { path, hasSecret, entry } of files.all)
     if (hasSecret) setup.hide.push(path, ...(entry.key_tails ? [`${path}.backup`] : []));
-  const installation = installationOf(site, file);
-  setup.read.push(root, ...installation.paths);
+  // With --profile, `file` may be a script that starts the client by its usual name.
+  const names = profile.programs.includes(basename(file)) ? [file] : [file, ...profile.programs];
+  const installations = names.flatMap((name) => installationOf(site, name) ?? []);
+  setup.read.push(root, ...installations.flatMap(({ paths }) => paths));
   return {
     ...setup,
     root,
     args: [...(profile.process.args ?? []), ...added, ...args],
-    installation: installation.root,
+    packages: installations.map((one) => one.root),
     tokens: services.tokens,
     hosts: [...services.hosts],
     // The client would follow a symlink there later, outside the sandbox.

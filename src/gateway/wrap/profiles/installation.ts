@@ -35,18 +35,20 @@ export interface Installation {
   readonly paths: readonly string[];
 }
 
-/** `file` is the program as the PATH or the user names it. */
-export function installationOf({ owner, zones }: ProfileSite, file: string): Installation {
+/** `program` is an absolute path, or a name to find on the PATH. */
+export function installationOf({ owner, zones }: ProfileSite, program: string): Installation | undefined {
   const home = realPathOf(owner.home) ?? owner.home;
   const folders = (owner.env.PATH ?? "").split(delimiter).filter(isAbsolute);
   const locate = (name: string): string | undefined =>
     isAbsolute(name) ? name : folders.map((folder) => join(folder, name)).find((path) => isUsable(path, "isFile"));
+  const file = locate(program);
+  if (!file) return undefined;
   const real = realPathOf(file) ?? file;
   const interpreter = interpreterOf(real);
   const programs = [file, ...(interpreter ? [interpreter, "node"] : [])].flatMap((name) => locate(name) ?? []);
   const paths = programs
-    .filter((program) => !owner.agentCanChange(program))
-    .flatMap((program) => [dirname(program), packageOf(realPathOf(program) ?? program, home)])
+    .filter((one) => !owner.agentCanChange(one))
+    .flatMap((one) => [dirname(one), packageOf(realPathOf(one) ?? one, home)])
     .flatMap((path) => realPathOf(path) ?? [])
     .filter((path) => !isWithin(home, path) && !zones.isVisible(path));
   return { root: packageOf(real, home), paths: [...new Set(paths)] };

@@ -161,7 +161,9 @@ export class SettingsFiles {
   }
 
   #merge(file: SettingsFile, name: string, copies: OpenFolder, bases: OpenFolder): void {
-    const { format, set = {}, unset = [] } = file.entry;
+    const { format, set = {}, unset = [], off_unless = {} } = file.entry;
+    for (const [path, needed] of Object.entries(off_unless))
+      if (valueAt(file.tree, needed.split(".")) === undefined) setAt(file.tree, path.split("."), false);
     const baseName = `${file.id}-${name}`;
     const base = parse(format, bases.read(baseName, MAX_FILE_BYTES));
     if (!file.exists && !base && !file.entry.set) return;

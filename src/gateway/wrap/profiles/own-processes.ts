@@ -1,0 +1,33 @@
+// Tells the client's own processes from the commands that they start.
+import { basename, isAbsolute } from "node:path";
+import { isWithin } from "../../../policy/paths/path-glob.js";
+import { realPathOf } from "../../../sandbox/disk.js";
+import type { AgentProfile } from "./profile-schema.js";
+
+export interface Program {
+  /** Its real path. */
+  readonly file: string;
+  readonly argv: readonly string[];
+}
+
+/** For a program that one of the client's own processes starts. `roots` are the packages that it is installed in. */
+export function isOwnProgram(
+  { process, programs }: AgentProfile,
+  roots: readonly string[],
+  { file, argv }: Program,
+): boolean {
+  const isInstalled = (path: string): boolean => roots.some((root) => isWithin(path, root));
+  const [name = "", ...args] = argv;
+  // Claude Code's one file is also its `rg`, by that name.
+  if (isInstalled(file) && process.own?.includes(basename(name))) return true;
+  const script = args.find((word) => !word.startsWith("-")) ?? "";
+  const isNode = /^(?:node|nodejs|bun)$/.test(basename(file));
+  return isNode && isAbsolute(script) && programs.includes(basename(script)) && isInstalled(realPathOf(script) ?? "");
+}
+
+/** The model's own command, without what the client puts around it for its shell. */
+export function commandTextOf({ process: { shell_text } }: AgentProfile, script: string): string {
+  const text = shell_text && new RegExp(shell_text.pattern).exec(script)?.[1];
+  if (text === undefined) return script;
+  return shell_text?.is_quoted ? text.replace(/'"'"'|'\\''/g, "'") : text;
+}
