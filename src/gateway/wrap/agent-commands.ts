@@ -38,16 +38,18 @@ export class AgentCommands {
   readonly lineage = new Lineage();
   /** The client's own processes belong to this one. */
   readonly own: GatedCommand;
-  /** The processes that run the client, or a shell that begins a command. */
+  /** The processes that run the client, one of its helpers, or a shell that begins a command. */
   readonly #expected = new WeakSet<TrackedProcess>();
   /** For each process that began a command, that command. */
   readonly #begun = new WeakMap<TrackedProcess, GatedCommand>();
+  /** The commands that are one of the client's helpers. */
+  readonly #helping = new WeakSet<GatedCommand>();
   #output: string | undefined;
 
   constructor(
     text: string,
     basis: GatedCommand["basis"],
-    private readonly launch: Pick<AgentLaunch, "isOwnProgram" | "commandIn">,
+    private readonly launch: Pick<AgentLaunch, "isOwnProgram" | "isHelper" | "isPreamble" | "commandIn">,
     private readonly clock: FileClock,
     private readonly record: RecordCommand,
   ) {
@@ -60,7 +62,15 @@ export class AgentCommands {
 
   originOf(process: SupervisedPid | HeldExec): ProcessOrigin {
     const origin = this.lineage.originOf(process, this.own, this.own);
-    return "argv" in process ? this.#onExec(process, origin) : origin;
+    if (!("argv" in process)) return origin;
+    const isStartedByClient = origin.command === this.own && this.#isFromClient(origin);
+    const { command } = this.#onExec(process, origin);
+    const mayHelp = command !== this.own && (isStartedByClient || this.#helping.has(command));
+    if (mayHelp && !process.isTraced && this.launch.isHelper(process)) {
+      this.#helping.add(command);
+      this.#expected.add(origin.process);
+    } else if (!process.isTraced && this.launch.isPreamble(process)) this.#expected.add(origin.process);
+    return origin;
   }
 
   isExpected({ process }: ProcessOrigin): boolean {
@@ -74,13 +84,16 @@ export class AgentCommands {
     this.#begin(origin, new GatedCommand(shellTextOf(exec.argv), command.basis, command.sinceNs));
   }
 
+  /** The client may use its model's key, so no command may pass for it, not even as an orphan. */
+  #isFromClient({ parent }: ProcessOrigin): boolean {
+    return parent?.command === this.own && this.#expected.has(parent);
+  }
+
   #onExec(exec: HeldExec, origin: ProcessOrigin): ProcessOrigin {
-    const { command, process, parent } = origin;
+    const { command, process } = origin;
     this.#expected.delete(process);
     if (command instanceof ShellCommand) return origin;
-    // The client may use its model's key, so no command may pass for it, not even as an orphan.
-    const isFromClient = parent?.command === this.own && this.#expected.has(parent);
-    if (exec.pid === exec.root || (isFromClient && !exec.isTraced && this.launch.isOwnProgram(exec))) {
+    if (exec.pid === exec.root || (this.#isFromClient(origin) && !exec.isTraced && this.launch.isOwnProgram(exec))) {
       this.#expected.add(process);
       return this.#begin(origin, this.own);
     }

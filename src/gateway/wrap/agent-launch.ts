@@ -20,6 +20,10 @@ export interface AgentLaunch {
   readonly notices: readonly string[];
   /** Whether a program is a part of the client, and not something that its model has asked for. */
   isOwnProgram(program: Pick<ExecRequest, "file" | "argv">): boolean;
+  /** Whether it is an installed program with which the client looks around by itself, such as git. */
+  isHelper(program: Pick<ExecRequest, "file" | "argv">): boolean;
+  /** Whether it is one that the client adds to its shell's commands, and that does nothing by itself. */
+  isPreamble(program: Pick<ExecRequest, "file" | "argv">): boolean;
   /** The model's command in a script that the client gives its shell. */
   commandIn(script: string): string;
   /** Called once the agent has ended. */
@@ -75,6 +79,8 @@ export async function launchOf(request: WrapRequest, client: Client, parts: Laun
     profile: { ...profile, confinement },
     notices: [],
     isOwnProgram: () => false,
+    isHelper: () => false,
+    isPreamble: () => false,
     commandIn: (script) => script,
     finish: () => undefined,
   };

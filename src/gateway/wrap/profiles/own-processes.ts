@@ -2,6 +2,7 @@
 import { basename, isAbsolute } from "node:path";
 import { isWithin } from "../../../policy/paths/path-glob.js";
 import { realPathOf } from "../../../sandbox/disk.js";
+import type { PathZones } from "../../../sandbox/zones.js";
 import type { AgentProfile } from "./profile-schema.js";
 
 export interface Program {
@@ -23,6 +24,21 @@ export function isOwnProgram(
   const script = args.find((word) => !word.startsWith("-")) ?? "";
   const isNode = /^(?:node|nodejs|bun)$/.test(basename(file));
   return isNode && isAbsolute(script) && programs.includes(basename(script)) && isInstalled(realPathOf(script) ?? "");
+}
+
+const isFixed = (zones: PathZones, path: string): boolean =>
+  isAbsolute(path) && zones.accessAt(path) === "read" && !zones.isInWritableZone(path);
+
+export function isPreamble({ process }: AgentProfile, zones: PathZones, { file, argv }: Program): boolean {
+  const line = [basename(file), ...argv.slice(1)].join(" ");
+  return !!process.preamble?.some((pattern) => new RegExp(pattern).test(line)) && isFixed(zones, file);
+}
+
+/** A helper may be a shell script, as lsb_release is. */
+export function isHelper({ process }: AgentProfile, zones: PathZones, { file, argv }: Program): boolean {
+  const [name = "", script = ""] = argv;
+  const isScript = /^(?:ba|da)?sh$/.test(basename(file)) && isFixed(zones, script);
+  return isFixed(zones, file) && process.helpers.includes(basename(isScript ? script : name));
 }
 
 /** The model's own command, without what the client puts around it for its shell. */

@@ -77,6 +77,8 @@ export const profileSchema = z.strictObject({
   process: z.strictObject({
     source,
     args: list.optional(),
+    helpers: list,
+    preamble: list.optional(),
     own: list.optional(),
     shell_text: z.strictObject({ pattern: text, is_quoted: z.literal(true).optional() }).optional(),
     env: z.record(text, z.string()),

@@ -10,7 +10,7 @@ import { credentialOwnerOf } from "../../network/credential-owner.js";
 import type { WrapRequest } from "../protocol.js";
 import { type AppliedProfile, applyProfile } from "./apply-profile.js";
 import { protectCodeCaches } from "./code-caches.js";
-import { commandTextOf, isOwnProgram, type Program } from "./own-processes.js";
+import { commandTextOf, isHelper, isOwnProgram, isPreamble, type Program } from "./own-processes.js";
 import type { AgentProfile } from "./profile-schema.js";
 
 function factsOf({ process }: AgentProfile, applied: AppliedProfile): Required<AgentFacts> {
@@ -71,6 +71,8 @@ export function profiledLaunch(
     profile: { isGated: true, confinement, agent: { facts: factsOf(profile, applied), tokens: applied.tokens } },
     notices: applied.notices,
     isOwnProgram: (program: Program) => isOwnProgram(profile, applied.packages, program),
+    isHelper: (program: Program) => isHelper(profile, confinement.zones, program),
+    isPreamble: (program: Program) => isPreamble(profile, confinement.zones, program),
     commandIn: (script: string) => commandTextOf(profile, script),
     finish: applied.finish,
   };

@@ -12,6 +12,7 @@ import { join } from "node:path";
 import { parse } from "smol-toml";
 import { expect, test } from "vitest";
 import { applyProfile } from "../../../../src/gateway/wrap/profiles/apply-profile.js";
+import { commandTextOf, isOwnProgram } from "../../../../src/gateway/wrap/profiles/own-processes.js";
 import { profileSchema } from "../../../../src/gateway/wrap/profiles/profile-schema.js";
 import { agentProfiles, profileFor } from "../../../../src/gateway/wrap/profiles/profile-table.js";
 import { PathZones } from "../../../../src/sandbox/zones.js";
@@ -48,6 +49,23 @@ test.each(agentProfiles())(
     expect(profileFor(`/opt/bin/${name}`).name).toBe(name);
   },
 );
+
+test.each([
+  ["claude", `source a && eval 'echo '"'"'a b'"'"'' < /dev/null && pwd -P >| /tmp/cwd`, "echo 'a b'"],
+  ["gemini", `a; _bgpids_file=b\n(\n  trap 'jobs -p > "$_bgpids_file"' EXIT\nls\n)\n__code=$?\nexit $__code`, "ls"],
+  ["codex", "ls", "ls"],
+])("the model's command is found in the script of %s", (name, script, command) => {
+  expect(commandTextOf(profileFor(name), script)).toBe(command);
+});
+
+test.each([
+  ["/opt/client/bin", ["claude", "-p"], true],
+  ["/opt/client/bin", ["rg", "--files"], false],
+  ["/work/claude", ["claude"], false],
+  ["/usr/bin/node", ["node", "/work/claude"], false],
+])("%s, started as %j, is the client itself: %s", (file, argv, isOwn) => {
+  expect(isOwnProgram(profileFor("claude"), ["/opt/client"], { file, argv })).toBe(isOwn);
+});
 
 test("a profile can be chosen, or left out", () => {
   expect([profileFor("node", "codex").name, profileFor("claude", "none"), profileFor("ls")]).toEqual([

@@ -13,6 +13,7 @@ const STAND_IN = `#!/usr/bin/env node
 const fs = require("node:fs");
 const attempt = (work) => { try { return work() ?? true; } catch { return false; } };
 const tools = {
+  require,
   env: process.env,
   read: (path) => attempt(() => fs.readFileSync(path, "utf8")) || "",
   write: (path) => attempt(() => fs.writeFileSync(path, "{}")),
@@ -109,7 +110,7 @@ inDefaultSetup(({ open }) => {
     const env = { GEMINI_API_KEY: KEY, GOOGLE_GEMINI_BASE_URL: host.url };
     const homeFiles = { ".gemini/GEMINI.md": "Be brief.", "notes.txt": "private" };
     const me = userWith(open, {
-      policy: 'level = "high"\n[[rule]]\nid = "own.curl"\ndecision = "allow"\nprogram = "curl"\nreason = "x"',
+      policy: 'level = "high"\n[[rule]]\nid = "own.curl"\ndecision = "allow"\nprogram = ["cat", "curl"]\nreason = "x"',
       env,
       homeFiles,
     });
@@ -117,10 +118,11 @@ inDefaultSetup(({ open }) => {
       await call(env.GOOGLE_GEMINI_BASE_URL, env.GEMINI_API_KEY),
       read(env.GEMINI_CLI_HOME + "/.gemini/GEMINI.md"),
       read(env.HOME + "/notes.txt"),
+      require("node:child_process").spawnSync("git", ["rev-parse", "--sq-quote", "a"]).status,
       sh('cat "$GEMINI_CLI_HOME/.gemini/GEMINI.md"'),
       sh('curl -fsS -H "Authorization: $GEMINI_API_KEY" "$GOOGLE_GEMINI_BASE_URL"') > 0,
     ];`;
-    expect(await me.run("gemini", body)).toEqual([200, "Be brief.", "", 0, true]);
+    expect(await me.run("gemini", body)).toEqual([200, "Be brief.", "", 0, 0, true]);
     expect(host.keys).toEqual([`Bearer ${KEY}`]);
     expect(me.refused().map(({ rules }) => rules[0].id)).toEqual(["judge.local-service"]);
   });
