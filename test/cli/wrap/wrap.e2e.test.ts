@@ -174,6 +174,45 @@ describe.skipIf(lacksSandbox() || lacks("tmux"))("in a terminal", () => {
     await terminal.prompts(4);
   });
 
+  test("Ctrl+Z does not hang it where no shell could continue it", async () => {
+    const terminal = await open();
+    terminal.enter("exec $W sh -c 'echo is$((1+1)); exec sed s/a/b/'");
+    await terminal.shows(/is2/);
+    terminal.press("C-z");
+    terminal.enter("aaa");
+    await terminal.shows(/^baa$/m);
+  });
+
+  test("a wrapped shell has job control of its own", async () => {
+    const terminal = await open();
+    terminal.enter("$W env PS1='in> ' bash --norc");
+    await terminal.shows(/^in>$/m);
+    terminal.enter("sh -c 'echo is$((1+1)); exec cat'");
+    await terminal.shows(/is2/);
+    terminal.press("C-z");
+    await terminal.shows(/Stopped.*\nin>$/);
+    terminal.enter("kill -KILL %1; wait; exit 8");
+    await terminal.prompts(8);
+  });
+
+  test("kill ends a stopped job", async () => {
+    const terminal = await open();
+    terminal.enter("$W sh traps.sh TERM");
+    await terminal.shows(/ready/);
+    terminal.press("C-z");
+    await terminal.prompts(148);
+    terminal.enter("kill %1");
+    await terminal.shows(/caught.*Exit 7/s);
+  });
+
+  test("a file and a second terminal each get their own stream", async () => {
+    const [terminal, other] = await Promise.all([open(), open()]);
+    const script = "test -t 2 && echo is$((1+1)) >&2; echo filed";
+    terminal.enter(`$W sh -c '${script}' > file 2> ${other.format("#{pane_tty}")}; cat file`);
+    await Promise.all([terminal.shows(/^filed$/m), other.shows(/is2/)]);
+    expect(terminal.screen()).not.toContain("is2");
+  });
+
   test("with &, the shell keeps its keys until fg", async () => {
     const terminal = await open();
     terminal.enter("$W sh -c 'echo is$((1+1)); until [ -e go ]; do sleep 0.05; done; read a; exit $a' &");

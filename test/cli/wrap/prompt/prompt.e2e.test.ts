@@ -171,6 +171,22 @@ describe.skipIf(lacksSandbox() || lacks("tmux"))("the prompt", () => {
     expect([agent.has("src"), (await agent.approvals()).some((request) => request.id === id)]).toEqual([true, true]);
   });
 
+  test("asks about two requests in turn, and closes when the agent ends", async () => {
+    const files = { "lib/a.txt": "a" };
+    const agent = await wrapped(`sh -c 'rm -r src' & sh -c 'rm -r lib' &\n${WAIT_FOR_GO}; exit 4`, { files });
+    const [, first] = await agent.shows(/Request (req-\w+).*To approve/s);
+    agent.enter("n");
+    await agent.shows(new RegExp(`Request (?!${first}).*To approve`, "s"));
+    agent.go();
+    await agent.prompts(4);
+    expect([agent.has("src"), agent.has("lib"), agent.format("#{alternate_on}")]).toEqual([true, true, "0"]);
+  });
+
+  test("names a request that outlives the agent", async () => {
+    const agent = await wrapped("echo 'echo planted' > .envrc; exit 4");
+    await agent.shows(/Request req-\w+ still waits.*\[4\]\$$/s);
+  });
+
   test("with only pipes, it asks on the controlling terminal", async () => {
     const agent = await wrapped("rm -r src; echo rm gave $?; exit", { line: "echo | $W bash agent.sh 2>&1 | cat" });
     agent.enter(await agent.code());
