@@ -187,11 +187,15 @@ describe.skipIf(lacksSandbox() || lacks("tmux"))("in a terminal", () => {
     const terminal = await open();
     terminal.enter("$W env PS1='in> ' bash --norc");
     await terminal.shows(/^in>$/m);
-    terminal.enter("sh -c 'echo is$((1+1)); exec cat'");
+    terminal.enter("sh -c 'echo is$((1+1)); exec sed s/a/b/'");
     await terminal.shows(/is2/);
     terminal.press("C-z");
     await terminal.shows(/Stopped.*\nin>$/);
-    terminal.enter("kill -KILL %1; wait; exit 8");
+    terminal.enter("fg; exit 8");
+    await terminal.shows(/exit 8\nsh -c/);
+    terminal.enter("aaa");
+    await terminal.shows(/^baa$/m);
+    terminal.press("C-d");
     await terminal.prompts(8);
   });
 
