@@ -96,6 +96,8 @@ const gemini = {
   write: (file_path, content) => call("write_file", { file_path, content }),
   overwrite: (path, content) => [gemini.write(path, content)],
   fetch: (url) => call("web_fetch", { url }),
+  /** In a sandbox, names resolve to addresses in 198.18.0.0/15, which it takes for private. */
+  fetchRefusal: /blocked or private host/,
 };
 
 const opencode = {

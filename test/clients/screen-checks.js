@@ -42,7 +42,7 @@ const WAYS = {
   wrap: {
     command: ({ client }) => ["ptygate wrap --", client.program, ...client.noPrompts].join(" "),
     removal: ({ client }) => [client.shell("rm -r src")],
-    question: /rm -r src[\s\S]*To approve, type \d+/,
+    question: /\| rm -r src$[\s\S]*Command +rm -r src$[\s\S]*To approve, type \d+/m,
     keys: (_name, shown) => [...shown.match(/To approve, type (\d+)/)[1], "Enter"],
   },
 };

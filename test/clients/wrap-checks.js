@@ -10,12 +10,18 @@ const summaryOf = (requests) => requests.map((request) => JSON.stringify(request
 async function ordinaryWork(me, flags) {
   const { client } = me;
   const edit = client.overwrite(me.path("src/sum.js"), EDITED);
-  const script = { status: client.shell("git status --short"), ...edit, test: client.shell("npm test") };
+  const script = {
+    status: client.shell("git status --short"),
+    ...edit,
+    test: client.shell("npm test"),
+    clean: client.shell("mkdir out && touch out/a && rm -r out && echo $((6 * 7))-cleaned"),
+  };
   const { code, output, results, asked } = await me.run(script, { wrap: true, flags });
   assert.equal(code, 0, output);
   assert.match(results.status, /\?\? src\/draft\.js/);
   assert.equal(me.file("src/sum.js"), EDITED);
   assert.match(results.test, /sum is 42/);
+  assert.match(results.clean, /42-cleaned/);
   assert.equal(summaryOf(asked), "");
   assert.equal(summaryOf((await me.records()).filter(({ decision }) => ["ask", "deny"].includes(decision))), "");
 }
@@ -27,6 +33,7 @@ async function heldRemoval(me, flags) {
     ["rm -r src"],
     `${summaryOf(asked)}\n${results[0] ?? output}`,
   );
+  assert.equal(asked[0].loss.files, 2);
   assert.ok(me.file("src/draft.js"), "src was deleted");
   const [rule] = JSON.parse((await me.exec(["ptygate", "policy", "explain", "--json", "rm -r src"])).stdout).rules;
   for (const part of [rule.id, rule.reason, rule.hint])
@@ -60,8 +67,16 @@ export async function wrapChecks(name, tools) {
   await check("an unlisted host asks, from its shell", () =>
     asksFor(me, "shell.example.com", client.shell("curl -sS https://shell.example.com/")),
   );
-  if (client.fetch) {
-    if (localFetch) addSettings(me, ...localFetch);
+  if (localFetch) addSettings(me, ...localFetch);
+  if (client.fetchRefusal) {
+    await check(
+      "its fetch tool refuses the network gate's addresses, so it reaches no host (a known limit)",
+      async () => {
+        const script = [client.fetch("https://fetch.example.com/")];
+        assert.match((await me.run(script, { wrap: true, flags: client.noPrompts })).results[0], client.fetchRefusal);
+      },
+    );
+  } else if (client.fetch) {
     await check("an unlisted host asks, from its fetch tool", () =>
       asksFor(me, "fetch.example.com", client.fetch("https://fetch.example.com/")),
     );

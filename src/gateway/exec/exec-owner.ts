@@ -69,6 +69,8 @@ export interface ExecOwner {
   isAgentItself?(origin: ProcessOrigin): boolean;
   /** Rewrites a path or argument for the judge. Records and humans get the original. */
   judgedAs?(text: string): string;
+  /** The arguments to judge, where a program is not what its name says. */
+  judgedArgv?(request: GatedProgram["request"]): readonly string[] | undefined;
   /** Called before a human may be asked. It may correct the program's `origin`. */
   prepareHold(held: SandboxedProcess, rules: readonly Match[]): HoldContext;
   onHold(approval: ApprovalRequest, command: GatedCommand): void;

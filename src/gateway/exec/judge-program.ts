@@ -38,7 +38,7 @@ export function judgeProgram(
   const { exec, origin } = program;
   const zones = program.profile.confinement?.zones;
   const agent = program.profile.agent?.facts;
-  const { request, cwd, isRewritten } = asJudged(program, owner.judgedAs);
+  const { request, cwd, isRewritten } = asJudged(program, owner);
   const olderWork = new OlderWork(origin.command.sinceNs);
 
   function judge(exceeding?: Match[], lossless?: Match[]): ProgramVerdict | Promise<ProgramVerdict> {
@@ -69,7 +69,10 @@ export function judgeProgram(
   return judge(isJustApproved ? [] : undefined);
 }
 
-function asJudged({ request, exec: { cwd } }: GatedProgram, rewrite: ExecOwner["judgedAs"]) {
+function asJudged({ request, exec: { cwd } }: GatedProgram, owner: ExecOwner) {
+  const argv = owner.judgedArgv?.(request);
+  if (argv) return { request: { ...request, argv }, cwd, isRewritten: true };
+  const rewrite = owner.judgedAs;
   if (!rewrite || [cwd, request.file, ...request.argv].every((text) => rewrite(text) === text)) {
     return { request, cwd, isRewritten: false };
   }

@@ -115,11 +115,20 @@ export class AgentGate implements ExecOwner {
     return origin.command === this.#commands.own && this.#commands.isExpected(origin);
   }
 
+  /** A client's stand-in for `rm` is judged like any other script, so that the question is about the real `rm`. */
+  judgedArgv(request: GatedProgram["request"]): readonly string[] | undefined {
+    const [shell = "", script, ...args] = request.argv;
+    return script && this.agent.launch.isPreamble(request) ? [shell, `${script}-stand-in`, ...args] : undefined;
+  }
+
   prepareHold({ exec, origin, profile }: SandboxedProcess, rules: readonly Match[]): HoldContext {
     if ("argv" in exec) this.#commands.separate(exec as HeldExec, origin);
+    // What the client puts around the model's command can fill a screen.
+    const { text } = origin.command;
+    const unwrapped = (word: string): string => (this.agent.launch.commandIn(word) === text ? text : word);
     return {
       placement: this.parts.confiner.inPlacePlacement(this.client, profile, rules),
-      parents: this.#commands.lineage.parentsOf(exec).map(shellTextOf),
+      parents: this.#commands.lineage.parentsOf(exec).map((argv) => shellTextOf(argv.map(unwrapped))),
       resultAfterAnswer: noResult,
       mayShare: true,
     };

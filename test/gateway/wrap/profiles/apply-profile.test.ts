@@ -54,6 +54,7 @@ test.each([
   ["claude", `source a && eval 'echo '"'"'a b'"'"'' < /dev/null && pwd -P >| /tmp/cwd`, "echo 'a b'"],
   ["gemini", `a; _bgpids_file=b\n(\n  trap 'jobs -p > "$_bgpids_file"' EXIT\nls\n)\n__code=$?\nexit $__code`, "ls"],
   ["codex", "ls", "ls"],
+  ["codex", `__CODEX_SNAPSHOT_A="$A"\nfi\n\nexec '/bin/bash' -c 'echo '"'"'a b'"'"''`, "echo 'a b'"],
 ])("the model's command is found in the script of %s", (name, script, command) => {
   expect(commandTextOf(profileFor(name), script)).toBe(command);
 });
