@@ -33,7 +33,7 @@ async function heldRemoval(me, flags) {
     ["rm -r src"],
     `${summaryOf(asked)}\n${results[0] ?? output}`,
   );
-  assert.equal(asked[0].loss.files, 2);
+  assert.equal(asked[0].loss[0].files, 2);
   assert.ok(me.file("src/draft.js"), "src was deleted");
   const [rule] = JSON.parse((await me.exec(["ptygate", "policy", "explain", "--json", "rm -r src"])).stdout).rules;
   for (const part of [rule.id, rule.reason, rule.hint])
