@@ -37,6 +37,19 @@ function refuseOutsideCommand({ process, title }: AgentProfile, args: readonly s
   });
 }
 
+/** Dropping the flag would give the client more than the user has asked for. */
+function refuseOwnSandbox({ process: { sandbox_flag }, title }: AgentProfile, args: readonly string[]): void {
+  if (!sandbox_flag) return;
+  const pairs = args.flatMap((word, at) => (word.startsWith("-") ? args.slice(at, at + 2).join(" ") : []));
+  const [flag] = pairs.flatMap((pair) => new RegExp(sandbox_flag).exec(pair)?.[0] ?? []);
+  if (!flag) return;
+  throw new GateError("invalid", {
+    what: "Nothing was started.",
+    why: `\`${flag}\` turns on the sandbox of ${title}, which cannot start inside ptygate's.`,
+    next: "Leave it out. To keep files as they are, list them in paths.read_only.",
+  });
+}
+
 function noticesOf({ notice = [] }: AgentProfile, values: UserValues): string[] {
   return notice
     .filter(({ when, equals }) => values.of(when).some(({ text }) => equals?.includes(text) ?? true))
@@ -63,6 +76,7 @@ export function applyProfile(
   args: readonly string[],
 ): AppliedProfile {
   refuseOutsideCommand(profile, args);
+  refuseOwnSandbox(profile, args);
   const setup = new ProfileSetup();
   const root = privateRootOf(site, profile);
   const folders = stateFoldersOf(site, profile, root);

@@ -79,6 +79,7 @@ export const profileSchema = z.strictObject({
     args: list.optional(),
     helpers: list,
     preamble: list.optional(),
+    sandbox_flag: text.optional(),
     own: list.optional(),
     shell_text: z.strictObject({ pattern: text, is_quoted: z.literal(true).optional() }).optional(),
     env: z.record(text, z.string()),

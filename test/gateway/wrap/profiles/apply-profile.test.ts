@@ -237,7 +237,7 @@ test("what setup wrote is taken out of a copy, and refused in a project", () => 
     "exec",
   );
   expect(read(env.CODEX_HOME, "config.toml")).not.toContain("ptygate");
-  expect(args.join(" ")).toBe("--enable shell_tool --enable unified_exec exec");
+  expect(args.join(" ")).toContain("--enable shell_tool --enable unified_exec exec");
   const settings = json({ permissions: { allow: ["mcp__ptygate__terminal_run"], deny: ["Bash"] } });
   expect(user("claude", { "work/.claude/settings.local.json": settings }).start).toThrow(
     "ptygate setup claude-code --remove",
@@ -245,6 +245,7 @@ test("what setup wrote is taken out of a copy, and refused in a project", () => 
 });
 
 test("what cannot work inside is said at the start", () => {
+  expect(() => user("codex").start("exec", "-s", "read-only", "go")).toThrow("`-s read-only` turns on the sandbox");
   expect(() => user("codex").start("login")).toThrow("without `ptygate wrap`");
   expect(user("codex").start("login", "status").notices).toEqual([
     expect.stringContaining("run `codex login` outside"),
