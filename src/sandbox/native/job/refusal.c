@@ -60,7 +60,11 @@ void print_as_program(void) {
 bool step_to_exit(pid_t pid, int status) {
   struct __ptrace_syscall_info call = {0};
   struct user_regs_struct registers;
-  if (!plan_item(TAG_JOB) || (status && WSTOPSIG(status) != (SIGTRAP | 0x80))) return false;
+  if (!plan_item(TAG_JOB)) return false;
+  // A traced process stops even for a signal that it would ignore, such as a resize while it was held.
+  int signal = status ? WSTOPSIG(status) : 0;
+  if (signal == SIGWINCH || signal == SIGCHLD || signal == SIGURG) return !ptrace(PTRACE_SYSCALL, pid, NULL, NULL);
+  if (status && signal != (SIGTRAP | 0x80)) return false;
   if (status && ptrace(PTRACE_GET_SYSCALL_INFO, pid, (void *)sizeof call, &call) < 0) return false;
   if (ptrace(PTRACE_GETREGS, pid, NULL, &registers)) return false;
   if (call.op == PTRACE_SYSCALL_INFO_ENTRY) {

@@ -41,6 +41,16 @@ describe.skipIf(lacksSandbox() || lacks("tmux"))("the prompt", () => {
     expect(agent.has("src")).toBe(false);
   });
 
+  test("a denied program exits with 126, even if a resize came while it was held", async () => {
+    const agent = await wrapped(`rm -r src & ${WAIT_FOR_GO}; kill -WINCH $!; touch sent; wait $!; echo rm gave $?`);
+    await agent.code();
+    agent.go();
+    await expect.poll(() => agent.has("sent"), { timeout: 60_000 }).toBe(true);
+    agent.enter("n");
+    expect((await agent.shows(/rm gave (\d+)$/))[1]).toBe("126");
+    expect(agent.has("src/a.txt")).toBe(true);
+  });
+
   test("denies with a note", async () => {
     const agent = await wrapped("rm -r src; echo rm gave $?");
     await agent.code();
