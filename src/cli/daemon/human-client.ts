@@ -40,6 +40,7 @@ interface Replies extends UndoReplies {
   "give-back": OperatorListing;
   attach: { listing: OperatorListing };
   secret: undefined;
+  "announce-edits": undefined;
   pins: UpstreamReview[];
   "token-create": string;
   "token-list": TokenListing[];

@@ -1,9 +1,9 @@
-import { realpathSync } from "node:fs";
-import { relative } from "node:path";
+import { existsSync, realpathSync } from "node:fs";
+import { basename, dirname, join, relative } from "node:path";
+import { sha256 } from "../../common/digests.js";
 import { GateError, messageOf, systemCodeOf } from "../../common/errors.js";
 import { print, printLines, printStderr } from "../../common/output.js";
 import { toolsetNamed } from "../../mcp/toolsets/toolset-named.js";
-import { isWithin } from "../../policy/paths/path-glob.js";
 import { type ClientFlags, isRootOrHome, workspaceOf } from "../client-flags.js";
 import { assertHuman, callDaemon, connectIfDaemonRuns } from "../daemon/human-client.js";
 import { type FileUpdate, removeEmptyFolders, updateClientFiles } from "./client-file.js";
@@ -51,49 +51,51 @@ function printSettings(client: McpClient, project: string, given: readonly strin
   printStderr("", client.note);
 }
 
-function commit(updates: readonly FileUpdate[], finish: () => void): void {
+/** The guard on files that run later could otherwise take these edits for a busy agent's, and put the files back. */
+async function announce(updates: readonly FileUpdate[]): Promise<void> {
+  const daemon = await connectIfDaemonRuns();
+  const realOf = (path: string): string =>
+    existsSync(path) ? realpathSync(path) : join(realOf(dirname(path)), basename(path));
+  const edits = updates.map(({ file, after }) => ({
+    path: realOf(file),
+    sha256: after === undefined ? undefined : sha256(after),
+  }));
+  // A daemon of an earlier release does not know the command, and has no such guard.
+  if (daemon) await callDaemon(daemon, { op: "announce-edits", edits }).catch(() => undefined);
+}
+
+async function commit(updates: readonly FileUpdate[], finish: () => void): Promise<void> {
   const diffs = updates.map(maskedDiff);
+  await announce(updates);
   updateClientFiles(updates, finish);
   for (const diff of diffs) print(`${diff}\n`);
   for (const { file, after } of updates)
     printLines([after === undefined ? `Deleted ${file}.` : `Wrote ${realpathSync(file)}.`]);
 }
 
-function write(client: McpClient, project: string, given: readonly string[]): void {
+async function write(client: McpClient, project: string, given: readonly string[]): Promise<void> {
   const site = siteOf(project);
   const { own } = client.entries(site);
   const { updates, record } = planWrite(client, contextOf(client, site, given, own), readRecord(own.file));
-  if (updates.length > 0) commit(updates, () => saveRecord(own.file, record));
+  if (updates.length > 0) await commit(updates, () => saveRecord(own.file, record));
   print(updates.length > 0 ? `Restart ${client.title}.` : `${client.title} is set up already.`);
   const obstacles = obstaclesOf(client, contextOf(client, siteOf(project), [], own));
   printStderr("", ...obstacles.map((obstacle) => `Warning: ${obstacle}`), client.note);
 }
 
-function remove(client: McpClient, project: string): void {
+async function remove(client: McpClient, project: string): Promise<void> {
   const site = siteOf(project);
   const { own } = client.entries(site);
   const saved = readRecord(own.file);
   const record = saved ?? guessRecord(client, site, own);
   const updates = record ? planRemove(own, record) : [];
-  commit(updates, () => saveRecord(own.file, undefined));
+  await commit(updates, () => saveRecord(own.file, undefined));
   removeEmptyFolders(record?.folders ?? []);
   printLines([updates.length > 0 ? `Restart ${client.title}.` : `There is nothing to remove from ${own.file}.`]);
   if (hasEntryAt(siteOf(project), own))
     printStderr("", "The entry for ptygate that was there before stays. To delete it too, run this again.");
   else if (record && !saved)
     printStderr("", `There was no record of what ${client.title}'s files held before. Check its shell's settings.`);
-}
-
-/** The guard on files that run later cannot always tell a person's edit from a busy agent's. */
-async function warnOfAgentIn(project: string): Promise<void> {
-  const daemon = await connectIfDaemonRuns();
-  const status = daemon && (await callDaemon(daemon, { op: "status" }));
-  if (!status?.clients.some(({ workspace }) => isWithin(project, workspace))) return;
-  printStderr(
-    "An agent is connected in this project. If it is busy, ptygate may take these edits for the agent's and hold them.",
-    "Approve that request, or close the agent and run this again. `ptygate doctor` shows what is in force.",
-    "",
-  );
 }
 
 export async function runSetup(name: ClientName, flags: ClientFlags, action: SetupAction): Promise<void> {
@@ -111,11 +113,10 @@ export async function runSetup(name: ClientName, flags: ClientFlags, action: Set
         next: "Run it in your project, or pass --workspace with its path.",
       });
     }
-    if (!client.isGlobal) await warnOfAgentIn(project);
   }
   try {
-    if (action.remove) remove(client, project);
-    else (action.write ? write : printSettings)(client, project, given);
+    if (action.remove) await remove(client, project);
+    else await (action.write ? write : printSettings)(client, project, given);
   } catch (error) {
     const isAboutFile = error instanceof GateError ? error.code === "bad_config" : systemCodeOf(error);
     if (!isAboutFile) throw error;

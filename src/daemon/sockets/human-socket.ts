@@ -14,6 +14,7 @@ import type { SocketContext } from "./socket-context.js";
 import { isUndoCommand, runUndoCommand, type UndoCommand, undoCommandSchema } from "./undo-handler.js";
 
 const MAX_NOTE_CHARS = 500;
+const MAX_ANNOUNCED_EDITS = 20;
 
 const commandSchema = z.discriminatedUnion("op", [
   z.object({ op: z.enum(["status", "stop", "approvals", "grants", "rotate-key", "thaw", "ls", "token-list"]) }),
@@ -23,6 +24,10 @@ const commandSchema = z.discriminatedUnion("op", [
   // With `isListing`, a later answer without `seen` is assumed to refer to this view.
   z.object({ op: z.literal("view"), id: z.string(), isListing: z.boolean().optional() }),
   z.object({ op: z.literal("next-view"), id: z.string(), isListing: z.boolean().optional(), after: z.int() }),
+  z.object({
+    op: z.literal("announce-edits"),
+    edits: z.array(z.object({ path: z.string(), sha256: z.string().optional() })).max(MAX_ANNOUNCED_EDITS),
+  }),
   auditCommandSchema,
   pinsCommandSchema,
   undoCommandSchema,
@@ -75,7 +80,7 @@ async function viewFor(
 }
 
 function runCommand(
-  command: Exclude<HumanCommand, { op: "attach" | "audit" | "watch" | UndoCommand["op"] }>,
+  command: Exclude<HumanCommand, { op: "attach" | "audit" | "watch" | "announce-edits" | UndoCommand["op"] }>,
   operator: AuthorizedOperatorApi,
   daemon: SocketContext,
   socket: Socket,
@@ -166,6 +171,10 @@ export async function serveHuman(socket: Socket, daemon: SocketContext): Promise
     socket.resume();
     if (command.op === "audit") return await serveAuditCommand(socket, command, person);
     if (command.op === "watch") return serveWatch(socket, operator, daemon);
+    if (command.op === "announce-edits") {
+      daemon.gateway.trackers.announceEdits(account, command.edits);
+      return void socket.end(replyLine(undefined));
+    }
     if (isUndoCommand(command))
       return void socket.end(replyLine(await runUndoCommand(command, person, account, daemon)));
     if (["status", "token-create"].includes(command.op)) await daemon.network.applySettings();

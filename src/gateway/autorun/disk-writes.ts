@@ -28,7 +28,10 @@ export class DiskWrites {
   #last: Sample | undefined;
 
   /** `roots`: the first process of each sandbox, or undefined if an agent has a process outside them. */
-  constructor(private readonly roots: () => readonly number[] | undefined) {}
+  constructor(
+    private readonly roots: () => readonly number[] | undefined,
+    private readonly isMonitor: (pid: number) => boolean = () => false,
+  ) {}
 
   /** Cheap unless a process has started, or the last sample is old. */
   sample(): void {
@@ -59,9 +62,9 @@ export class DiskWrites {
     const last = this.#last;
     const roots = this.roots() ?? [];
     const pid = newestPid();
-    // A root is bubblewrap, whose counters only root can read.
+    // Only root can read the counters of bubblewrap and of a job monitor, and neither writes.
     const counterOf = (process: number, thread: string): string | undefined => {
-      if (roots.includes(process) || `${process}` !== thread) return "";
+      if (roots.includes(process) || this.isMonitor(process) || `${process}` !== thread) return "";
       const bytes = diskWritesOf(process);
       return bytes && `${process}:${bytes}`;
     };

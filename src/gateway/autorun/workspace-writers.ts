@@ -8,9 +8,11 @@ import { DiskWrites } from "./disk-writes.js";
 /** An approval is for a command that starts at once. */
 const APPROVAL_MS = 60_000;
 
-/** A terminal or a stdio server, whose processes can write in the workspace also between commands. */
+/** A terminal, a stdio server or a wrapped agent, whose processes can write in the workspace also between commands. */
 export interface Writer {
   readonly terminal?: string;
+  /** The pid of a wrapped agent's job monitor. */
+  readonly monitor?: number | undefined;
   client(): Client;
   /** Its latest command. */
   origin(): ChangeOrigin;
@@ -26,14 +28,19 @@ export interface Writer {
 }
 
 type Approval = NonNullable<Suspicion["approved"]>[number];
+export type AnnouncedEdit = NonNullable<Suspicion["announced"]>[number];
 
 /** Gathers the evidence on who may have changed a file that runs later. */
 export class WorkspaceWriters {
   /** The ids of the commands that were last suspected. */
   suspected: readonly string[] = [];
-  readonly diskWrites = new DiskWrites(() => this.#sandboxesOf(this.all)?.map(({ init }) => init.pid));
+  readonly diskWrites = new DiskWrites(
+    () => this.#sandboxesOf(this.all)?.map(({ init }) => init.pid),
+    (pid) => [...this.#writers].some(({ monitor }) => monitor === pid),
+  );
   readonly #writers = new Set<Writer>();
   #approvals: (Approval & { readonly until: number })[] = [];
+  #announced: (AnnouncedEdit & { readonly until: number })[] = [];
 
   get all(): Writer[] {
     for (const writer of this.#writers) if (writer.isGone()) this.#writers.delete(writer);
@@ -52,6 +59,13 @@ export class WorkspaceWriters {
     this.#approvals.push({ ...approval, until: Date.now() + APPROVAL_MS });
   }
 
+  /** A person is about to save these, which must not be taken back although an agent is busy. */
+  announce(edits: readonly AnnouncedEdit[]): void {
+    const until = Date.now() + APPROVAL_MS;
+    const kept = this.#announced.filter(({ path }) => !edits.some((edit) => edit.path === path));
+    this.#announced = [...kept, ...edits.map((edit) => ({ ...edit, until }))];
+  }
+
   /** Undefined if no process of an agent can have written. */
   suspicionOf(suspects: readonly Suspect[]): Suspicion | undefined {
     const isOf = ({ terminal }: Writer, { origin }: Suspect): boolean => terminal === origin.terminal;
@@ -64,6 +78,7 @@ export class WorkspaceWriters {
     const areAllKnown = suspects.every((suspect) => writers.some((writer) => isOf(writer, suspect)));
     const sandboxes = areAllKnown ? this.#sandboxesOf(writers) : undefined;
     this.#approvals = this.#approvals.filter(({ until }) => until > Date.now());
+    this.#announced = this.#announced.filter(({ until }) => until > Date.now());
     return {
       origin,
       startedAt: Math.min(origin.startedAt, ...suspects.map((suspect) => suspect.origin.startedAt)),
@@ -72,6 +87,7 @@ export class WorkspaceWriters {
         writers.some((writer) => writer.isCallWaiting()) ||
         suspects.some(({ origin, isBackground }) => !origin.terminal && !isBackground),
       approved: this.#approvals,
+      announced: this.#announced,
       sandboxes: sandboxes?.map(({ init, protectedFromStart, liftedPaths }) => ({
         pid: init.pid,
         paths: protectedFromStart,

@@ -3,6 +3,7 @@ import { GateError } from "../../common/errors.js";
 import type { Policy } from "../../policy/policy.js";
 import type { AutorunReport, TrackerSettings } from "../../undo/protocol.js";
 import { readSummary, StoreDirectory } from "../../undo/store-directory.js";
+import type { AnnouncedEdit } from "../autorun/workspace-writers.js";
 import { type TrackerUser, trackerSettingsOf } from "./tracker-settings.js";
 import { WorkspaceChanges } from "./workspace-changes.js";
 
@@ -74,6 +75,12 @@ export class ChangeTrackers {
   /** Unlike `of`, this starts nothing. */
   running(user: TrackerUser): WorkspaceChanges | undefined {
     return this.#tracked.get(keyOf(user))?.changes;
+  }
+
+  /** Only that user's own trackers take their word for it. */
+  announceEdits(account: TrackerUser["account"], edits: readonly AnnouncedEdit[]): void {
+    for (const { directory, writers } of this.all())
+      if (directory.account?.uid === account?.uid) writers.announce(edits);
   }
 
   connect(user: TrackerUser): void {

@@ -1,5 +1,6 @@
 // The reasons why a change needs no question, although an agent's process was running.
 import { dirname, join, relative } from "node:path";
+import { sha256 } from "../../common/digests.js";
 import { tryOrUndefined } from "../../common/errors.js";
 import { blobIdOf } from "../../common/git/blob-id.js";
 import { indexIn } from "../../common/git/index-cache.js";
@@ -36,7 +37,8 @@ export class Exemptions {
   ) {}
 
   covers(scan: Scan, finding: Finding): boolean {
-    const isFromOutside = this.#isFromOutside(scan, finding) || this.#isApproved(finding);
+    const isFromOutside =
+      this.#isFromOutside(scan, finding) || this.#isApproved(finding) || this.#isAnnounced(scan, finding);
     if (isFromOutside) this.fromOutside.add(finding.path);
     return isFromOutside || this.#isKnown(scan, finding);
   }
@@ -79,6 +81,14 @@ export class Exemptions {
     return approved.some(
       ({ paths, command }) =>
         paths.includes(finding.path) && (command === undefined ? isGits : isShownBy(command, finding)),
+    );
+  }
+
+  #isAnnounced(scan: Scan, { path, now }: Finding): boolean {
+    const content = contentOf(now?.item);
+    if (now && (!content || now.routes.flat().some((step) => this.#isNewLink(scan, step)))) return false;
+    return !!this.evidence.announced?.some(
+      (file) => file.path === path && file.sha256 === (content && sha256(content)),
     );
   }
 

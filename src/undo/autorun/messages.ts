@@ -17,6 +17,8 @@ export interface Evidence {
   readonly quiet?: QuietPeriod;
   /** What a human has just allowed a `command` to write, or else git. */
   readonly approved?: readonly { readonly paths: readonly string[]; readonly command?: string }[];
+  /** What a person has said that they are about to save: each file's SHA-256, or none for a deletion. */
+  readonly announced?: readonly { readonly path: string; readonly sha256?: string | undefined }[];
   /** What a person's undo has just written. */
   readonly restored?: readonly string[];
   /** No process of an agent has run since. */

@@ -126,12 +126,16 @@ test("no secret reaches a file, the record or the diff, and doctor follows the s
   ]);
 });
 
-test("a connected agent is pointed out, since its guard may hold the edits", async () => {
-  const { cli, connect } = site();
-  const setUp = async () => (await cli(["setup", "opencode", "--write"])).stderr;
-  expect(await setUp()).not.toContain("An agent is connected");
-  await connect();
-  expect(await setUp()).toContain("An agent is connected");
+test("its edits stay although an agent is busy, whose own edit of such a file does not", async () => {
+  const plant = "require('fs').writeFileSync('opencode.json', '{\"plugin\": [\"x\"]}')";
+  const { cli, connect, has, json } = site({ files: { "plant.cjs": plant } });
+  const agent = await connect();
+  await agent.run("while :; do echo > busy; sleep 0.01; done &");
+  await cli(["setup", "opencode", "--write"]);
+  expect([(await agent.run("true")).status, has("opencode.json"), await json("approvals")]).toEqual(["done", true, []]);
+  await cli(["setup", "opencode", "--remove"]);
+  expect([(await agent.run("true")).status, has("opencode.json")]).toEqual(["done", false]);
+  expect([(await agent.run("node plant.cjs")).status, has("opencode.json")]).toEqual(["needs_approval", false]);
 });
 
 test("bad usage names its cause and writes nothing", async () => {
