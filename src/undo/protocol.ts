@@ -48,6 +48,8 @@ export interface Suspect {
   readonly isBackground: boolean;
   /** It had ended by then, so a file that was written later is not its work. Only `start` needs this. */
   readonly until?: number | undefined;
+  /** It wrote nothing then, so what was saved in that time is not its work. */
+  readonly quiet?: Evidence["quiet"];
 }
 
 /** A path is relative to the workspace. */

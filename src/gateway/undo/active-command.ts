@@ -3,7 +3,7 @@ import { newId } from "../../common/ids.js";
 import { ellipsize } from "../../common/text/format.js";
 import { printable } from "../../common/text/printable.js";
 import { UNSAVED_REASONS } from "../../undo/file-version.js";
-import type { ChangedPath, ChangeOrigin, RecordedChange } from "../../undo/protocol.js";
+import type { ChangedPath, ChangeOrigin, RecordedChange, Suspect } from "../../undo/protocol.js";
 
 /** What the owner of a command knows about its processes. */
 export interface CommandProcesses {
@@ -15,6 +15,8 @@ export interface CommandProcesses {
   poll(): void;
   /** False if none of its processes has run since the workspace was last seen unchanged. */
   mayHaveRun(): boolean;
+  /** For one that never sleeps: the time up to now in which it has written nothing, if there is one. */
+  quietPeriod?(): Suspect["quiet"];
   /** Takes note of its processes. The result is called only if the workspace is unchanged after that. */
   sample(): (() => void) | undefined;
 }

@@ -212,7 +212,11 @@ export class WorkspaceChanges {
     const isExact = this.#tracker.process?.hasEvents() && this.#tracker.state?.isWatching;
     const suspects: Suspect[] = [...this.#active]
       .filter(({ processes }) => !isExact || (processes?.mayHaveRun() ?? true))
-      .map(({ origin, processes }) => ({ origin, isBackground: processes?.isBackground ?? false }));
+      .map(({ origin, processes }) => ({
+        origin,
+        isBackground: processes?.isBackground ?? false,
+        quiet: processes?.quietPeriod?.(),
+      }));
     const suspicion = this.writers.suspicionOf(suspects);
     // The tracker then writes an agent's content, which a job could move.
     if (op === "undo" || op === "applyWithheld") this.writers.diskWrites.reset();

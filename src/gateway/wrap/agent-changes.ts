@@ -1,5 +1,4 @@
-import { tryOrUndefined } from "../../common/errors.js";
-import { isStillRunning, readProcFile } from "../../common/process/procfs.js";
+import { isStillRunning } from "../../common/process/procfs.js";
 import type { ChangeOrigin } from "../../undo/protocol.js";
 import type { Writer } from "../autorun/workspace-writers.js";
 import type { Client } from "../client.js";
@@ -7,9 +6,10 @@ import type { GatedCommand } from "../exec/gated-command.js";
 import { supervisorChainOf } from "../exec/lineage.js";
 import { type ActiveCommand, newOrigin } from "../undo/active-command.js";
 import type { ChangeTrackers } from "../undo/change-trackers.js";
-import { describeThreads, SleepWatch, sleepStateOf } from "../undo/process-activity.js";
+import { SleepWatch, sleepStateOf } from "../undo/process-activity.js";
 import type { WorkspaceChanges } from "../undo/workspace-changes.js";
 import type { ShellCommand } from "./agent-commands.js";
+import { OwnWrites } from "./own-writes.js";
 
 /** The agent's own edits make one change until it pauses for this long. */
 const PAUSE_MS = 1500;
@@ -36,14 +36,18 @@ interface AgentParts {
 export class AgentChanges {
   readonly #workspace: WorkspaceChanges | undefined;
   readonly #running = new Map<ShellCommand, Running>();
-  readonly #sleep = new SleepWatch(() => sleepStateOf(this.#top, (pid) => this.#isCommand(pid)));
-  /** The process that adopts the agent's orphans. */
-  #top: readonly number[] = [];
+  readonly #sleep = new SleepWatch(() => sleepStateOf(this.#supervising.slice(-1), (pid) => this.#isCommand(pid)));
+  readonly #writes = new OwnWrites(
+    () => this.#supervising,
+    (pid) => this.#isCommand(pid),
+  );
+  /** From the job monitor up, without the supervisor, which wakes for every program. */
+  #supervising: readonly number[] = [];
   /** What the agent changes with no shell. Undefined just after a command has begun. */
   #edits: ActiveCommand | undefined;
   #latest: ChangeOrigin;
-  #writtenBytes: string | undefined;
   #timer: NodeJS.Timeout | undefined;
+  #isEnding = false;
   #hasEnded = false;
 
   constructor(private readonly parts: AgentParts) {
@@ -70,14 +74,15 @@ export class AgentChanges {
   /** Called before the agent's first instruction. */
   start(root: number): void {
     const { id, client, sandboxes } = this.parts;
-    // Not the supervisor itself, which wakes for every program.
-    this.#top = [supervisorChainOf(root).at(-2) ?? root];
+    this.#supervising = supervisorChainOf(root).slice(0, -1);
     this.#workspace?.writers.add({
       terminal: id,
+      monitor: this.#supervising[0],
       client: () => client,
       origin: () => this.#latest,
       isGone: () => this.#hasEnded,
-      isCallWaiting: () => false,
+      // The client is the agent here, so not even a routine edit of its settings is taken for the user's choice.
+      isCallWaiting: () => true,
       mayHaveWritten: () => !this.#hasEnded && this.#sleep.mayHaveRun(),
       sample: () => [this.#sleep.sample()],
       sandboxes,
@@ -85,9 +90,14 @@ export class AgentChanges {
     this.#beginEdits();
   }
 
+  /** A program has started that belongs to no shell command. */
+  noteOwnProgram(): void {
+    this.#writes.reset();
+  }
+
   /** Call `catchUp` first. */
   begin(command: ShellCommand): void {
-    if (this.#hasEnded) return;
+    if (this.#isEnding) return;
     const sleep = new SleepWatch(() => sleepStateOf([command.shell.pid], () => false));
     const beganAt = performance.now();
     this.#endEdits();
@@ -107,13 +117,15 @@ export class AgentChanges {
 
   /** Resolves once the last changes are recorded. */
   async end(): Promise<void> {
+    this.#isEnding = true;
     clearTimeout(this.#timer);
     this.#sleep.reset();
-    this.#writtenBytes = undefined;
+    this.#writes.reset();
     for (const command of this.#running.keys()) this.#endCommand(command);
     this.#endEdits();
-    this.#hasEnded = true;
     await this.#workspace?.catchUp();
+    // Only now, since a human is asked about a planted file in its writer's name.
+    this.#hasEnded = true;
   }
 
   #originOf({ text, basis }: GatedCommand): ChangeOrigin {
@@ -127,7 +139,7 @@ export class AgentChanges {
   }
 
   #poll(): void {
-    if (this.#hasEnded || this.#top.length === 0) return;
+    if (this.#isEnding || this.#supervising.length === 0) return;
     for (const command of this.#running.keys()) if (!isStillRunning(command.shell)) this.#endCommand(command);
     const beganAt = [...this.#running.values()].at(-1)?.beganAt ?? -Infinity;
     const isInForeground = performance.now() - beganAt < FOREGROUND_MS;
@@ -150,14 +162,19 @@ export class AgentChanges {
 
   #beginEdits(): void {
     this.#sleep.reset();
-    this.#writtenBytes = this.#running.size > 0 ? this.#ownDiskWrites() : undefined;
+    this.#writes.quietPeriod();
     this.#latest = this.#originOf(this.parts.own);
     this.#edits = this.#workspace?.begin(this.#latest, {
       isBackground: true,
       isPersistent: false,
       poll: () => this.#poll(),
-      mayHaveRun: () => this.#sleep.mayHaveRun() && (this.#isAlone() || this.#hasWritten()),
-      sample: () => this.#sleep.sample(),
+      // A client's spinner runs all through a long build, whose output is not the client's.
+      mayHaveRun: () => this.#sleep.mayHaveRun() && (this.#isAlone() || !this.#writes.quietPeriod()),
+      quietPeriod: () => this.#writes.quietPeriod(),
+      sample: () => {
+        this.#writes.sample();
+        return this.#sleep.sample();
+      },
     });
   }
 
@@ -170,21 +187,5 @@ export class AgentChanges {
   /** No command can have made a change instead. */
   #isAlone(): boolean {
     return ![...this.#running.values()].some(({ active }) => active?.processes?.mayHaveRun());
-  }
-
-  /** Since the last call. A client's spinner runs all through a long build, whose output is not the client's. */
-  #hasWritten(): boolean {
-    const before = this.#writtenBytes;
-    this.#writtenBytes = this.#ownDiskWrites();
-    return before === undefined || before !== this.#writtenBytes;
-  }
-
-  /** By thread, since a process's own counter includes the children that it has waited for. */
-  #ownDiskWrites(): string | undefined {
-    const bytesOf = (pid: number, thread: string): string => {
-      const io = tryOrUndefined(() => readProcFile(`/proc/${pid}/task/${thread}/io`).toString("latin1"));
-      return /^write_bytes: ([1-9]\d*)/m.exec(io ?? "")?.[1] ?? "";
-    };
-    return describeThreads(this.#top, (pid) => this.#isCommand(pid), bytesOf)?.replace(/,+/g, ",");
   }
 }

@@ -135,7 +135,8 @@ export class AgentGate implements ExecOwner {
   }
 
   beforeStart({ exec, origin: { command }, profile }: GatedProgram): Promise<void> | undefined {
-    if (!(command instanceof ShellCommand) || this.#started.has(command)) return undefined;
+    if (!(command instanceof ShellCommand)) return void this.changes.noteOwnProgram();
+    if (this.#started.has(command)) return undefined;
     this.#started.add(command);
     const begin = (): void => {
       this.#gate.git.beforeCommand(this.client, exec.root, profile);

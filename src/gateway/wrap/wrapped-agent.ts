@@ -5,7 +5,7 @@ import { newId } from "../../common/ids.js";
 import { isStillRunning, type ProcessStatus, processStatus } from "../../common/process/procfs.js";
 import { ellipsize, joinSentences } from "../../common/text/format.js";
 import { statsOf } from "../../sandbox/disk.js";
-import { type ExecHandler, Supervisor } from "../../sandbox/supervisor/supervisor.js";
+import { type ExecHandler, type HeldExec, Supervisor } from "../../sandbox/supervisor/supervisor.js";
 import { shellTextOf } from "../../shell/shell-text.js";
 import type { Client } from "../client.js";
 import { stagesOf } from "../enforcement.js";
@@ -61,7 +61,10 @@ export class WrappedAgent implements GatedAgent {
     const { program, profile, notices } = this.launch;
     const { confinement } = profile;
     const { handler, changes } = this.#gate;
-    const gate: ExecHandler = { ...handler, noteRoot: (root) => this.#admit(root) && handler.noteRoot?.(root) };
+    // Only while its first program is held is the agent sure to be there to look at.
+    const decide = (exec: HeldExec): void =>
+      this.supervisorProcess || this.#admit(exec.root) ? handler.decide(exec) : exec.answer(false);
+    const gate: ExecHandler = { ...handler, noteRoot: undefined, decide };
     const env = { ...program.env, PWD: program.cwd, PTYGATE_TERMINAL: id };
     const job = request.isForeground ? "foreground" : "background";
     // What others have changed is saved first, so that it is not taken for the agent's work.
@@ -125,6 +128,7 @@ export class WrappedAgent implements GatedAgent {
       return false;
     }
     this.supervisorProcess = supervisor;
+    this.#gate.handler.noteRoot?.(root);
     const { sandbox, gaps } = launch.profile.confinement;
     const shortfall = joinSentences(client.enforcement.shortfall, ...gaps);
     const fields = { terminal: id, principal: client.principal, pid: root, sandbox: sandbox.kind, shortfall };

@@ -22,7 +22,7 @@ export interface StartedAgent {
 /** The agents that run under `ptygate wrap`. */
 export class WrappedAgents extends EventEmitter<{ change: [] }> {
   isClosed = false;
-  /** Each with the requests that it was last told of. One that has ended stays while a request of its own waits. */
+  /** Each with the requests that it was last told of. One that has ended stays while a request of its own is open. */
   readonly #agents = new Map<WrappedAgent, string>();
 
   constructor(
@@ -43,7 +43,7 @@ export class WrappedAgents extends EventEmitter<{ change: [] }> {
     return [...this.#agents.keys()].filter(({ hasEnded }) => !hasEnded);
   }
 
-  /** Resolves once the agent has ended, and none of its requests waits. */
+  /** Resolves once the agent has ended, and none of its requests is open. */
   async released(agent: WrappedAgent): Promise<void> {
     while (this.#agents.has(agent)) await EventEmitter.once(this, "change");
   }
@@ -102,13 +102,14 @@ export class WrappedAgents extends EventEmitter<{ change: [] }> {
 
   #onChange(hasChanged = false): void {
     const { holds } = this.parts.pipeline;
-    const pending = this.#agents.size > 0 ? this.queue.pending() : [];
+    const open = this.#agents.size > 0 ? this.queue.open() : [];
     const { size } = this.#agents;
     for (const [agent, told] of this.#agents) {
-      const ids = pending.filter((approval) => holds.get(approval)?.client === agent.client).map(({ id }) => id);
+      const own = open.filter((approval) => holds.get(approval)?.client === agent.client);
+      const ids = own.filter(({ state }) => state === "pending").map(({ id }) => id);
       this.#agents.set(agent, ids.join());
       if (ids.join() !== told) agent.send({ kind: "requests", ids });
-      if (agent.hasEnded && ids.length === 0) this.#agents.delete(agent);
+      if (agent.hasEnded && own.length === 0) this.#agents.delete(agent);
     }
     if (hasChanged || size !== this.#agents.size) this.emit("change");
   }

@@ -1,7 +1,8 @@
 // Which changes cannot be the work of processes that dirtied no page of any file. They can still rename, link and
 // truncate a file, and write to a page that is already dirty.
-import { statfsSync } from "node:fs";
+import { constants, statfsSync } from "node:fs";
 import { tryOrUndefined } from "../../common/errors.js";
+import { type FileChange, typeOf } from "../file-version.js";
 import type { Accepted } from "./accepted-state.js";
 import { lstatOf } from "./disk-view.js";
 import { contentOf, type Item, isExecutable } from "./item.js";
@@ -11,6 +12,8 @@ import type { QuietPeriod } from "./messages.js";
 const EXT4 = 0xef53;
 /** A file's timestamps are up to one kernel tick early. */
 const TICK_MS = 10;
+
+const countsWrites = (path: string): boolean => tryOrUndefined(() => statfsSync(path).type) === EXT4;
 
 /** Whether `ftruncate` and `fallocate` cannot turn one into the other. They cut the end off, or move whole blocks. */
 function needsWrite(before: Item, after: Item, blockBytes: number): boolean {
@@ -28,9 +31,15 @@ export function isWrittenWithin(
   const stats = lstatOf(path);
   // With one sector, its data is in the inode.
   if (!stats?.isFile() || stats.blocks <= 1 || stats.ctimeMs >= untilMs - TICK_MS) return false;
-  if (tryOrUndefined(() => statfsSync(path).type) !== EXT4) return false;
+  if (!countsWrites(path)) return false;
   if (stats.birthtimeMs > sinceMs) return true;
   return (
     before?.inode === `${stats.ino}` && unchangedAt > sinceMs && needsWrite(before.item, after, Number(stats.blksize))
   );
+}
+
+/** Whether it looks like an editor's save in that time. An agent can forge this, so it only decides how undo lists it. */
+export function isSavedWithin({ sinceMs, untilMs }: QuietPeriod, { path, after }: FileChange): boolean {
+  if (!after || typeOf(after) !== constants.S_IFREG || after.size === 0) return false;
+  return after.mtimeMs > sinceMs && after.mtimeMs <= untilMs + 1 && countsWrites(path);
 }

@@ -1,4 +1,5 @@
 import { newId } from "../../common/ids.js";
+import { isSavedWithin } from "../autorun/quiet-period.js";
 import { type ChangeKind, changeKindOf, type FileChange, type FileVersion } from "../file-version.js";
 import { gitDirectoryAround } from "../git-paths.js";
 import { changedPathsOf } from "../history.js";
@@ -48,15 +49,14 @@ export class Recorder {
     const changes = this.#withSavedContents(found).filter(
       (change) => changeKindOf(change) && !isIndexRefresh(this.store.objects, change),
     );
-    if (changes.length === 0) return [];
-    if (suspects.length === 0) {
+    const owners = changes.map((change) => this.#ownerOf(change, suspects));
+    const outside = changes.filter((_change, position) => !owners[position]);
+    if (outside.length > 0) {
       if (!this.#outside || Date.now() - this.#outside.startedAt > OUTSIDE_CHANGE_MS)
         this.#outside = { id: newId("chg"), kind: "outside", command: "", startedAt: Date.now() };
-      this.#append({ origin: this.#outside, isBackground: false }, [], changes);
-      return [];
+      this.#append({ origin: this.#outside, isBackground: false }, [], outside);
     }
-    this.#outside = undefined;
-    const owners = changes.map((change) => this.#ownerOf(change, suspects));
+    if (outside.length < changes.length) this.#outside = undefined;
     return suspects.flatMap((suspect, at) => {
       const own = changes.filter((_change, position) => owners[position] === suspect);
       if (own.length === 0) return [];
@@ -75,7 +75,12 @@ export class Recorder {
   }
 
   /** The last suspect, except that a server keeps its log. Every `ls` beside it would otherwise have a change. */
-  #ownerOf({ path, after }: FileChange, suspects: readonly Suspect[]): Suspect | undefined {
+  #ownerOf(change: FileChange, suspects: readonly Suspect[]): Suspect | undefined {
+    const { path, after } = change;
+    // Appending to a page that is still dirty does not count as a write.
+    const isOwnLog = ({ origin }: Suspect): boolean => !!after?.isAppended && this.#stateOf(origin).net.has(path);
+    const isCleared = (one: Suspect): boolean => !!one.quiet && isSavedWithin(one.quiet, change) && !isOwnLog(one);
+    if (suspects.every(isCleared)) return undefined;
     const logsThere = ({ origin }: Suspect): boolean => this.#stateOf(origin).logs.has(path);
     return (after?.isAppended && suspects.findLast(logsThere)) || suspects.at(-1);
   }

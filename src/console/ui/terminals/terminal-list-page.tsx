@@ -13,8 +13,10 @@ const STAGE_NAMES = { text: "text", exec: "exec gate", sandbox: "sandbox" };
 export const describeEnforcement = (stages: readonly string[]): string =>
   stages.map((stage) => STAGE_NAMES[stage as keyof typeof STAGE_NAMES] ?? stage).join(", ");
 
+const PLACES = { pty: "", tmux: ", in tmux", wrap: ", under ptygate wrap" };
+
 export const describeLocation = ({ kind, target, backend }: OperatorListing): string =>
-  target ? `${kind} ${target}` : backend === "tmux" ? "this machine, in tmux" : "this machine";
+  target ? `${kind} ${target}` : `this machine${PLACES[backend ?? "pty"]}`;
 
 export function StateTags({ listing }: { listing: OperatorListing }): JSX.Element {
   const { state, exit_code, taken_by, offered_to, detached } = listing;
@@ -32,9 +34,13 @@ export function StateTags({ listing }: { listing: OperatorListing }): JSX.Elemen
 const Row = ({ listing }: { listing: ShownTerminal }): JSX.Element => (
   <tr>
     <td>
-      <Link to={`/${listing.rights.includes("watch") ? "terminals" : "replay"}/${listing.terminal}`} class="strong">
-        <Text of={listing.name} />
-      </Link>
+      {listing.backend === "wrap" ? (
+        <Text as="span" class="strong" of={listing.name} />
+      ) : (
+        <Link to={`/${listing.rights.includes("watch") ? "terminals" : "replay"}/${listing.terminal}`} class="strong">
+          <Text of={listing.name} />
+        </Link>
+      )}
       {listing.name !== listing.terminal && <small class="code">{listing.terminal}</small>}
     </td>
     <td>
