@@ -150,7 +150,7 @@ export class Services {
     for (const [path, value] of shown) if (path && value) this.#changes.push([file.tree, path, value]);
 
     const folder = realPathOf(dirname(file.path)) ?? dirname(file.path);
-    const locks = entry.locks?.map((lock) => lock.replace("<folder>", () => folder)) ?? [`${file.path}.lock`];
+    const locks = entry.locks?.map((lock) => lock.replace("<folder>", () => folder)) ?? [`${file.path}.ptygate-lock`];
     const stored = new StoredLogin(file.path, layout, locks, (token) => this.#renew(entry, token));
     const { title, process } = this.profile;
     const login: Token["login"] = async () => {
