@@ -1,4 +1,5 @@
 import type { GateError } from "../common/errors.js";
+import type { TerminalSize } from "../common/terminal-size.js";
 import type { ProgramSpec } from "../sandbox/supervisor/launch-plan.js";
 import type { Supervisor } from "../sandbox/supervisor/supervisor.js";
 import type { HookSecrets } from "./shell/startup-files.js";
@@ -112,11 +113,6 @@ export interface Channel {
   lineModes(): Promise<LineModes | undefined>;
   /** Ends every process, and resolves after `exit`. */
   close(): Promise<void>;
-}
-
-export interface TerminalSize {
-  cols: number;
-  rows: number;
 }
 
 export type Backend = (program: ProgramSpec | Supervisor, size: TerminalSize, listener: ChannelListener) => Channel;

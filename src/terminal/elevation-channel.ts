@@ -1,4 +1,5 @@
-import type { Channel, Foreground, LineModes, Pane, TerminalSize } from "./channel.js";
+import type { TerminalSize } from "../common/terminal-size.js";
+import type { Channel, Foreground, LineModes, Pane } from "./channel.js";
 
 /** Wraps a supervised terminal's channel. While an elevated command runs on a PTY of its own, input goes there. */
 export class ElevationChannel implements Channel {

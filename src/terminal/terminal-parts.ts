@@ -1,7 +1,8 @@
+import type { TerminalSize } from "../common/terminal-size.js";
 import { deferred } from "../common/timers.js";
 import { foregroundCommandOf } from "../shell/sole-command.js";
 import { type ErrorPipe, openErrorPipe } from "./backends/pty/error-pipe.js";
-import type { Channel, ChannelListener, ExitDetails, Foreground, PaneSnapshot, TerminalSize } from "./channel.js";
+import type { Channel, ChannelListener, ExitDetails, Foreground, PaneSnapshot } from "./channel.js";
 import { HumanKeyQueue } from "./input/human-key-queue.js";
 import { HumanLine } from "./input/human-line.js";
 import { type InputContext, InputQueue } from "./input/input-queue.js";

@@ -1,7 +1,7 @@
 import { writeSync } from "node:fs";
 import { ReadStream } from "node:tty";
 import { systemCodeOf } from "../../common/errors.js";
-import { drainDescriptor, sharedBufferOptions } from "../../terminal/backends/pty/descriptors.js";
+import { drainDescriptor, sharedBufferOptions } from "../../common/fs/descriptor-reads.js";
 import { addsCarriageReturns, copySize, type Modes, modesOf, openPtyPair, setModes } from "./termios.js";
 
 /** Node cannot wait for a PTY to become writable, so a full one is retried with exponential backoff. */

@@ -1,7 +1,7 @@
 import { constants, openSync, readSync } from "node:fs";
 import { ReadStream } from "node:tty";
 import { tryOrUndefined } from "../../common/errors.js";
-import { sharedBufferOptions } from "../../terminal/backends/pty/descriptors.js";
+import { sharedBufferOptions } from "../../common/fs/descriptor-reads.js";
 import { isReadable, writeFully } from "./system-calls.js";
 import {
   addsCarriageReturns,

@@ -1,7 +1,7 @@
 // Linux's terminal ioctls. Their numbers and structures are the same on x86-64 and arm64.
 import { constants, openSync, readFileSync } from "node:fs";
 import { GateError, tryOrUndefined } from "../../common/errors.js";
-import type { TerminalSize } from "../../terminal/channel.js";
+import type { TerminalSize } from "../../common/terminal-size.js";
 import { system } from "./system-calls.js";
 
 const TCGETS = 0x5401;

@@ -121,7 +121,7 @@ export class WrappedAgent implements GatedAgent {
   #admit(root: number): boolean {
     const { id, client, launch } = this;
     const supervisor = processStatus(supervisorChainOf(root).at(-1) ?? 0);
-    const uid = client.account?.uid ?? process.getuid?.();
+    const uid = client.account?.uid ?? process.geteuid?.();
     if (!supervisor || [root, supervisor.pid].some((pid) => statsOf(`/proc/${pid}`)?.uid !== uid)) {
       this.tellHuman("The daemon cannot see the agent's processes. Run both as one user, in one container.");
       void this.end("its processes could not be seen");

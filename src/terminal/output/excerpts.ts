@@ -1,5 +1,5 @@
+import type { TerminalSize } from "../../common/terminal-size.js";
 import { CONTEXT_CHARS, type Redactor } from "../../redact/redactor.js";
-import type { TerminalSize } from "../channel.js";
 import { lastSafeBoundary } from "../shell/marks.js";
 import { render } from "./render.js";
 import type { Transcript } from "./transcript.js";

@@ -1,5 +1,5 @@
+import type { TerminalSize } from "../../common/terminal-size.js";
 import { CONTEXT_CHARS, type Redactor } from "../../redact/redactor.js";
-import type { TerminalSize } from "../channel.js";
 import { Echo, type TypedInput } from "./echo.js";
 import { Excerpts } from "./excerpts.js";
 import { Screen, type ScreenHost } from "./screen.js";

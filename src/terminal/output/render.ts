@@ -1,5 +1,5 @@
 import { eastAsianWidth } from "get-east-asian-width";
-import type { TerminalSize } from "../channel.js";
+import type { TerminalSize } from "../../common/terminal-size.js";
 
 // An unfinished string stops at the line's end, or one stray byte in a binary file would hide all that follows.
 const STRING = String.raw`\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?`;

@@ -1,8 +1,8 @@
 import { createRequire } from "node:module";
 import type { SerializeAddon } from "@xterm/addon-serialize";
 import type { Terminal as Emulator } from "@xterm/headless";
+import type { TerminalSize } from "../../common/terminal-size.js";
 import { limitRepeatCounts } from "../../common/xterm-repeat-limit.js";
-import type { TerminalSize } from "../channel.js";
 import { RING_BYTES, type Transcript } from "./transcript.js";
 
 export interface ScreenHost {

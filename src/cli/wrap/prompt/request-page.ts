@@ -1,6 +1,6 @@
 import type { ApprovalView } from "../../../approval/display/approval-view.js";
 import { describeApproval, displayText, findingRows } from "../../../approval/display/describe.js";
-import type { TerminalSize } from "../../../terminal/channel.js";
+import type { TerminalSize } from "../../../common/terminal-size.js";
 
 /** What stays beside the question when a request is longer than the screen, most important first. */
 const PINNED_LABELS = ["Why", "Would lose", "Warning", "Undo", "Risky part"];

@@ -1,8 +1,8 @@
 import { createRequire } from "node:module";
 import type { SerializeAddon } from "@xterm/addon-serialize";
 import type { Terminal } from "@xterm/headless";
+import type { TerminalSize } from "../../../common/terminal-size.js";
 import { limitRepeatCounts } from "../../../common/xterm-repeat-limit.js";
-import type { TerminalSize } from "../../../terminal/channel.js";
 
 /** The public `write` is asynchronous, and so would need a queue with its own limit. */
 type Emulator = Terminal & { _core: { writeSync(bytes: Uint8Array): void } };

@@ -1,4 +1,4 @@
-import type { TerminalSize } from "../../../terminal/channel.js";
+import type { TerminalSize } from "../../../common/terminal-size.js";
 import { AlternateScreen } from "./alternate-screen.js";
 import { SequenceScanner } from "./sequence-scanner.js";
 

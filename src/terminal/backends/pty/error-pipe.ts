@@ -1,7 +1,8 @@
 import { constants, openSync } from "node:fs";
 import { Socket } from "node:net";
 import { GateError } from "../../../common/errors.js";
-import { drainDescriptor, runSystemTool, sharedBufferOptions } from "./descriptors.js";
+import { drainDescriptor, sharedBufferOptions } from "../../../common/fs/descriptor-reads.js";
+import { runSystemTool } from "./descriptors.js";
 
 /** A named pipe that receives a terminal's stderr. */
 export interface ErrorPipe {

@@ -1,8 +1,9 @@
 import { closeSync } from "node:fs";
+import { drainDescriptor } from "../../../common/fs/descriptor-reads.js";
 import { processCwd, processStatus, sendSignal } from "../../../common/process/procfs.js";
 import type { Supervisor } from "../../../sandbox/supervisor/supervisor.js";
 import type { Foreground, LineModes } from "../../channel.js";
-import { drainDescriptor, openSlave, runSystemTool } from "./descriptors.js";
+import { openSlave, runSystemTool } from "./descriptors.js";
 import { foregroundOf } from "./foreground.js";
 
 /** The base of the PTY and tmux channels: what the kernel exposes about a local terminal, whoever owns its master. */

@@ -3,12 +3,14 @@ import { createRequire } from "node:module";
 import { dirname, resolve } from "node:path";
 import { ReadStream } from "node:tty";
 import { GateError, messageOf, systemCodeOf, tryOrUndefined } from "../../../common/errors.js";
+import { drainDescriptor, sharedBufferOptions } from "../../../common/fs/descriptor-reads.js";
 import { hideFromChildren } from "../../../common/process/children.js";
+import type { TerminalSize } from "../../../common/terminal-size.js";
 import { deferred, waitAtMost } from "../../../common/timers.js";
 import type { ProgramSpec } from "../../../sandbox/supervisor/launch-plan.js";
 import { NOT_STARTED, Supervisor } from "../../../sandbox/supervisor/supervisor.js";
-import type { Backend, Channel, ChannelListener, TerminalSize } from "../../channel.js";
-import { drainDescriptor, openSlave, sharedBufferOptions } from "./descriptors.js";
+import type { Backend, Channel, ChannelListener } from "../../channel.js";
+import { openSlave } from "./descriptors.js";
 import { LocalChannel } from "./local-channel.js";
 import { ProcessTree } from "./process-tree.js";
 

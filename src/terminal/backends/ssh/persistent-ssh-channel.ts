@@ -1,8 +1,9 @@
 import { quote } from "shell-quote";
 import { z } from "zod";
 import { StoredJson } from "../../../common/fs/stored-json.js";
+import type { TerminalSize } from "../../../common/terminal-size.js";
 import { deferred, waitAtMost } from "../../../common/timers.js";
-import type { Channel, ChannelListener, ExitDetails, Pane, TerminalSize } from "../../channel.js";
+import type { Channel, ChannelListener, ExitDetails, Pane } from "../../channel.js";
 import type { RemoteLaunch } from "../../open/remote-launch.js";
 import { decodePaneOption } from "../tmux/pane-snapshot.js";
 import { TmuxControl, type TmuxReply } from "../tmux/tmux-control.js";

@@ -1,4 +1,5 @@
-import type { Channel, ChannelListener, ExitDetails, TerminalSize } from "../../channel.js";
+import type { TerminalSize } from "../../../common/terminal-size.js";
+import type { Channel, ChannelListener, ExitDetails } from "../../channel.js";
 import type { RemoteLaunch } from "../../open/remote-launch.js";
 import type { MarkParser } from "../../shell/marks.js";
 import { untilExitMark } from "../exit-mark.js";

@@ -1,6 +1,7 @@
+import type { TerminalSize } from "../../../common/terminal-size.js";
 import { printable } from "../../../common/text/printable.js";
 import type { ProgramSpec } from "../../../sandbox/supervisor/launch-plan.js";
-import type { Channel, ChannelListener, ExitDetails, Foreground, LineModes, TerminalSize } from "../../channel.js";
+import type { Channel, ChannelListener, ExitDetails, Foreground, LineModes } from "../../channel.js";
 import { MarkParser, newNonce, openerOf } from "../../shell/marks.js";
 import { openPty } from "../pty/pty-channel.js";
 import { RemoteChannel, UNSEEN_FOREGROUND } from "../remote-channel.js";

@@ -1,14 +1,16 @@
 import { closeSync } from "node:fs";
 import { join } from "node:path";
 import { quote } from "shell-quote";
+import { drainDescriptor } from "../../../common/fs/descriptor-reads.js";
 import { writeRegularFile } from "../../../common/fs/regular-files.js";
 import { processesOfSession, processStatus, sendSignal } from "../../../common/process/procfs.js";
+import type { TerminalSize } from "../../../common/terminal-size.js";
 import { deferred, waitAtMost } from "../../../common/timers.js";
 import type { ProgramSpec } from "../../../sandbox/supervisor/launch-plan.js";
 import { Supervisor } from "../../../sandbox/supervisor/supervisor.js";
-import type { Backend, Channel, ChannelListener, ExitDetails, LineModes, Pane, TerminalSize } from "../../channel.js";
+import type { Backend, Channel, ChannelListener, ExitDetails, LineModes, Pane } from "../../channel.js";
 import { runnerLines } from "../exit-mark.js";
-import { drainDescriptor, openSlave } from "../pty/descriptors.js";
+import { openSlave } from "../pty/descriptors.js";
 import { LocalChannel } from "../pty/local-channel.js";
 import { ProcessTree } from "../pty/process-tree.js";
 import { asTmuxError, PANE_KILLED, TmuxPane } from "./tmux-pane.js";

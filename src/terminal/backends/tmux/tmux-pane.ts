@@ -1,7 +1,8 @@
 import { constants } from "node:os";
 import { GateError, messageOf } from "../../../common/errors.js";
+import type { TerminalSize } from "../../../common/terminal-size.js";
 import { printable } from "../../../common/text/printable.js";
-import type { ChannelListener, ExitDetails, TerminalSize } from "../../channel.js";
+import type { ChannelListener, ExitDetails } from "../../channel.js";
 import { type MarkParser, parseSavedMark } from "../../shell/marks.js";
 import { exitCodeIn, untilExitMark } from "../exit-mark.js";
 import { captureSnapshot, encodePaneOption, HISTORY_LINES } from "./pane-snapshot.js";
