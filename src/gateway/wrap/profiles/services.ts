@@ -166,7 +166,7 @@ export class Services {
   }
 
   async #renew(entry: LoginEntry, refresh_token: string): Promise<Table> {
-    const { requestTokens } = await import("../../../credentials/logins/token-request.js");
+    const { requestTokens } = await import("./token-request.js");
     const { token_url, token_url_from, encoding, client_id, client_secret } = entry;
     const [own] = this.values.of(token_url_from ? [token_url_from] : []);
     const fields = { grant_type: "refresh_token", refresh_token, client_id, ...(client_secret && { client_secret }) };

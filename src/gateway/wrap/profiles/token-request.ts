@@ -4,15 +4,15 @@ import { readFileSync } from "node:fs";
 import { type IncomingMessage, request } from "node:http";
 import { connect as connectTcp, isIP, type Socket } from "node:net";
 import { connect as connectTls, createSecureContext, rootCertificates } from "node:tls";
-import { tryOrUndefined } from "../../common/errors.js";
-import { isLoopback } from "../../common/loopback.js";
-import { isTable, type Table } from "../../common/plain-object.js";
-import { textAt } from "../../common/tree-paths.js";
-import { noProxyMatcher } from "../../network/corporate-proxy/no-proxy.js";
-import { tunnelThrough } from "../../network/corporate-proxy/proxy-client.js";
-import { userProxiesOf } from "../../network/corporate-proxy/user-proxies.js";
-import type { CredentialOwner } from "../broker.js";
-import { UserAuthorities } from "../tokens/trust/user-authorities.js";
+import { tryOrUndefined } from "../../../common/errors.js";
+import { isLoopback } from "../../../common/loopback.js";
+import { isTable, type Table } from "../../../common/plain-object.js";
+import { textAt } from "../../../common/tree-paths.js";
+import type { CredentialOwner } from "../../../credentials/broker.js";
+import { UserAuthorities } from "../../../credentials/tokens/trust/user-authorities.js";
+import { noProxyMatcher } from "../../../network/corporate-proxy/no-proxy.js";
+import { tunnelThrough } from "../../../network/corporate-proxy/proxy-client.js";
+import { userProxiesOf } from "../../../network/corporate-proxy/user-proxies.js";
 
 /** Long, since giving up on a request that has arrived loses the new refresh token. */
 const TIMEOUT_MS = 120_000;
