@@ -86,7 +86,11 @@ export function applyProfile(
   Object.assign(setup.env, passedVariables(site, profile, values), profile.process.env);
   setup.notices.push(...noticesOf(profile, values));
   const added = undoSetup(site, profile, files);
-  const services = new Services(site.owner, profile, files, values, setup);
+  // With --profile, `file` may be a script that starts the client by its usual name.
+  const names = profile.programs.includes(basename(file)) ? [file] : [file, ...profile.programs];
+  const installations = names.flatMap((name) => installationOf(site, name) ?? []);
+  const packages = installations.map((one) => one.root);
+  const services = new Services(site.owner, profile, files, values, setup, packages);
   if (!services.hasModel && setup.notices.length === 0) {
     const next = `If it asks for one, leave it and run \`${profile.process.login_command}\` outside ptygate.`;
     setup.notices.push(`No API key or login file of ${profile.title} was found. ${next}`);
@@ -99,15 +103,12 @@ export function applyProfile(
   files.writeCopies(root);
   for (const { path, hasSecret, entry } of files.all)
     if (hasSecret) setup.hide.push(path, ...(entry.key_tails ? [`${path}.backup`] : []));
-  // With --profile, `file` may be a script that starts the client by its usual name.
-  const names = profile.programs.includes(basename(file)) ? [file] : [file, ...profile.programs];
-  const installations = names.flatMap((name) => installationOf(site, name) ?? []);
   setup.read.push(root, ...installations.flatMap(({ paths }) => paths));
   return {
     ...setup,
     root,
     args: [...(profile.process.args ?? []), ...added, ...args],
-    packages: installations.map((one) => one.root),
+    packages,
     tokens: services.tokens,
     hosts: [...services.hosts],
     // The client would follow a symlink there later, outside the sandbox.

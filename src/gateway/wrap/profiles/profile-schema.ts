@@ -49,7 +49,7 @@ const loginSchema = z.strictObject({
   token_url_from: reference.optional(),
   encoding: z.enum(["json", "form"]),
   client_id: text,
-  client_secret: text.optional(),
+  client_secret: z.strictObject({ package: text, files: list, pattern: text }).optional(),
   locks: list.optional(),
 });
 

@@ -9,6 +9,7 @@ import { PLACEHOLDER_PREFIX } from "../../../credentials/tokens/interception.js"
 import { joinScopes, LoginError, placeholderFor, scopeOfUrl, type Token } from "../../../credentials/tokens/token.js";
 import { headerWrapping } from "../../../credentials/tokens/token-finder.js";
 import { realPathOf } from "../../../sandbox/disk.js";
+import { clientSecretOf } from "./client-secret.js";
 import type { AgentProfile, LoginEntry, ServiceEntry } from "./profile-schema.js";
 import type { ProfileSetup } from "./profile-site.js";
 import type { SettingsFiles } from "./settings-files.js";
@@ -50,6 +51,8 @@ export class Services {
     private readonly files: SettingsFiles,
     private readonly values: UserValues,
     private readonly setup: ProfileSetup,
+    /** The folders that the client is installed in. */
+    private readonly packages: readonly string[],
   ) {
     for (const service of profile.service) this.#addAll(service);
     for (const change of this.#changes) setAt(...change);
@@ -167,7 +170,9 @@ export class Services {
 
   async #renew(entry: LoginEntry, refresh_token: string): Promise<Table> {
     const { requestTokens } = await import("./token-request.js");
-    const { token_url, token_url_from, encoding, client_id, client_secret } = entry;
+    const { token_url, token_url_from, encoding, client_id } = entry;
+    const client_secret =
+      entry.client_secret && clientSecretOf(this.owner, this.packages, entry.client_secret, client_id);
     const [own] = this.values.of(token_url_from ? [token_url_from] : []);
     const fields = { grant_type: "refresh_token", refresh_token, client_id, ...(client_secret && { client_secret }) };
     return requestTokens(this.owner, own?.text ?? token_url, encoding, fields);
