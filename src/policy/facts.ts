@@ -17,7 +17,6 @@ export interface FileFacts {
   onHost?(path: string): string;
 }
 
-/** What is known about a program held at the exec gate. */
 /** What a wrapped client's profile gives it. */
 export interface AgentFacts {
   /** Its installation and the user's settings for it, also where home is hidden. */
@@ -28,6 +27,7 @@ export interface AgentFacts {
   hostRole?(destination: Destination): "service" | "telemetry" | undefined;
 }
 
+/** What is known about a program held at the exec gate. */
 export interface ExecFacts {
   /** Whether the program is confined, and the path is that of a file which a broker has made for a sandbox. */
   isBrokerFile?(path: string): boolean;

@@ -31,7 +31,7 @@ export interface ExecutionProfile {
   readonly placement?: Placement;
   /** Set for an upstream server. */
   readonly given?: BrokerSite["given"];
-  /** Set for a wrapped client that has a profile. */
+  /** Set for a wrapped agent. */
   readonly agent?: { readonly facts: AgentFacts; readonly tokens: BrokerSite["agentTokens"] };
 }
 

@@ -2,15 +2,18 @@
 import { delimiter, resolve } from "node:path";
 import { GateError } from "../../common/errors.js";
 import { printable } from "../../common/text/printable.js";
-import { joinNeeds } from "../../policy/needs.js";
 import type { ExecRequest } from "../../policy/request.js";
 import type { Confinement } from "../../sandbox/confinement.js";
 import { realPathOf } from "../../sandbox/disk.js";
 import type { ProgramSpec } from "../../sandbox/supervisor/launch-plan.js";
 import { isUsable } from "../../terminal/backends/find-program.js";
 import type { Client } from "../client.js";
-import { agentCanChange, type Confiner, type ExecutionProfile } from "../elevation/confiner.js";
-import { profileFor } from "./profiles/profile-table.js";
+import type { ExecutionProfile } from "../elevation/confiner.js";
+import { agentConfinement, type LaunchParts, pathFactsOf, siteOf } from "./profiles/agent-sandbox.js";
+import { showCaches } from "./profiles/code-caches.js";
+import { ProfileSetup } from "./profiles/profile-site.js";
+import { NO_PROFILE, profileFor } from "./profiles/profile-table.js";
+import { privateRootOf } from "./profiles/state-folders.js";
 import type { WrapRequest } from "./protocol.js";
 
 export interface AgentLaunch {
@@ -28,12 +31,6 @@ export interface AgentLaunch {
   commandIn(script: string): string;
   /** Called once the agent has ended. */
   finish(): void;
-}
-
-export interface LaunchParts {
-  readonly confiner: Confiner;
-  /** A folder of this OS user that no sandbox can reach. */
-  readonly runFolder: string;
 }
 
 export const notStarted = (why: string, next: string): GateError =>
@@ -64,19 +61,19 @@ export async function launchOf(request: WrapRequest, client: Client, parts: Laun
   const file = findProgram(request, client);
   const known = profileFor(file, request.profile);
   if (known) return (await import("./profiles/profiled-launch.js")).profiledLaunch(known, file, request, client, parts);
-  const { confiner } = parts;
-  const ofTerminals = confiner.profileFor(client);
+  const site = siteOf(client, cwd, parts);
+  const setup = new ProfileSetup();
+  const root = privateRootOf(site, NO_PROFILE);
+  showCaches(site, root, setup);
   const real = realPathOf(file) ?? file;
   // The agent may have planted a symlink, which must not open up its target.
-  const isConcealed = !ofTerminals.confinement?.zones.isVisible(real) && isUsable(real, "isFile");
-  const mustShow = isConcealed && !agentCanChange(client, ofTerminals, file);
-  const profile = mustShow ? confiner.profileFor(client, joinNeeds([{ read: [real] }])) : ofTerminals;
-  const { confinement } = profile;
-  if (!confinement) throw new Error("The sandbox is missing.");
+  const isConcealed = !site.zones.isVisible(real) && isUsable(real, "isFile");
+  if (isConcealed && !site.owner.agentCanChange(file)) setup.read.push(real);
+  const confinement = agentConfinement(client, parts.confiner, site, { ...setup, root });
   const argv = [confinement.zones.isVisible(file) ? file : real, ...request.argv.slice(1)] as const;
   return {
-    program: { argv, cwd, env: client.keptEnv },
-    profile: { ...profile, confinement },
+    program: { argv, cwd, env: { ...client.keptEnv, ...setup.env } },
+    profile: { isGated: true, confinement, agent: { facts: pathFactsOf(setup), tokens: [] } },
     notices: [],
     isOwnProgram: () => false,
     isHelper: () => false,

@@ -3,6 +3,7 @@ import { basename } from "node:path";
 import { GateError, tryOrUndefined } from "../../../common/errors.js";
 import type { Token } from "../../../credentials/tokens/token.js";
 import { variableMatcher } from "../../../policy/environment-filter.js";
+import { showCaches } from "./code-caches.js";
 import { installationOf } from "./installation.js";
 import { OpenFolder } from "./open-folder.js";
 import type { AgentProfile } from "./profile-schema.js";
@@ -78,7 +79,7 @@ export function applyProfile(
   refuseOutsideCommand(profile, args);
   refuseOwnSandbox(profile, args);
   const setup = new ProfileSetup();
-  const root = privateRootOf(site, profile);
+  const root = privateRootOf(site, profile.name);
   const folders = stateFoldersOf(site, profile, root);
   const files = new SettingsFiles(site, profile, folders);
   const values = new UserValues(site.owner, files);
@@ -100,6 +101,7 @@ export function applyProfile(
     const copies = files.all.flatMap(({ copy }) => (copy?.folder === folder ? copy.name : []));
     return showFolder(site, root, folder, copies, setup);
   });
+  showCaches(site, root, setup);
   files.writeCopies(root);
   for (const { path, hasSecret, entry } of files.all)
     if (hasSecret) setup.hide.push(path, ...(entry.key_tails ? [`${path}.backup`] : []));

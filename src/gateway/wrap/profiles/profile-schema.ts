@@ -17,7 +17,6 @@ const folderSchema = z.strictObject({
   inside: text.optional(),
   beside: list.optional(),
   link: list.optional(),
-  borrow: list.optional(),
   shared: list.optional(),
   hide: list.optional(),
 });

@@ -5,7 +5,7 @@ import { shippedDocument, shippedFilesIn } from "../../../policy/host/shipped-fi
 import type { AgentProfile } from "./profile-schema.js";
 
 /** Runs a known client as any other command. */
-const NO_PROFILE = "none";
+export const NO_PROFILE = "none";
 
 let loaded: readonly AgentProfile[] | undefined;
 

@@ -17,7 +17,7 @@ const PARENT = "ptygate-wrap";
 const MAX_SLUG_CHARS = 200;
 
 export interface StateFolder {
-  readonly entry: FolderEntry;
+  readonly entry: Omit<FolderEntry, "source"> & { readonly borrow?: readonly string[] };
   /** The user's own. */
   readonly real: string;
   /** The only part that the agent can write. */
@@ -28,7 +28,7 @@ const dataHomeOf = ({ owner }: ProfileSite): string =>
   pathOf(owner, "$XDG_DATA_HOME") ?? join(owner.home, ".local/share");
 
 /** Makes the folder for this workspace and profile. Only the daemon writes directly in it. */
-export function privateRootOf(site: ProfileSite, { name }: AgentProfile): string {
+export function privateRootOf(site: ProfileSite, name: string): string {
   const { workspace, agentCanChange } = site.owner;
   const label = basename(workspace).replace(/\W+/g, "-").slice(0, 24);
   const path = join(dataHomeOf(site), PARENT, name, `${label}-${digestOf(workspace).slice(0, 12)}`);
@@ -44,16 +44,19 @@ export function privateRootOf(site: ProfileSite, { name }: AgentProfile): string
   return realPathOf(path) ?? path;
 }
 
-export function stateFoldersOf(site: ProfileSite, profile: AgentProfile, root: string): Map<string, StateFolder> {
-  const { owner } = site;
-  return new Map(
-    Object.entries(profile.folder).map(([id, entry]) => {
-      const named = pathOf(owner, `$${entry.variable}`) ?? pathOf(owner, entry.default) ?? owner.home;
-      const real = join(realPathOf(named) ?? named, entry.inside ?? "");
-      return [id, { entry, real, private: join(root, id, entry.inside ?? "") }];
-    }),
-  );
+export function stateFolderOf(
+  { owner }: ProfileSite,
+  root: string,
+  id: string,
+  entry: StateFolder["entry"],
+): StateFolder {
+  const named = pathOf(owner, `$${entry.variable}`) ?? pathOf(owner, entry.default) ?? owner.home;
+  const real = join(realPathOf(named) ?? named, entry.inside ?? "");
+  return { entry, real, private: join(root, id, entry.inside ?? "") };
 }
+
+export const stateFoldersOf = (site: ProfileSite, { folder }: AgentProfile, root: string): Map<string, StateFolder> =>
+  new Map(Object.entries(folder).map(([id, entry]) => [id, stateFolderOf(site, root, id, entry)]));
 
 /** The paths in `folder`, relative to it, that these patterns match. Only a pattern's last part can be a glob. */
 export const matchesIn = (folder: string, patterns: readonly string[] = []): string[] =>

@@ -30,7 +30,7 @@ function userWith(open, { homeFiles, ...options }) {
   const bin = join(me.home, ".local/bin");
   mkdirSync(bin);
   chmodSync(join(me.home, PACKAGE, "cli.js"), 0o755);
-  for (const name of ["claude", "codex", "gemini", "opencode"])
+  for (const name of ["claude", "codex", "gemini", "opencode", "other"])
     symlinkSync(join(me.home, PACKAGE, "cli.js"), join(bin, name));
   me.handOver();
   async function run(name, body, env) {
@@ -101,6 +101,24 @@ withEachSandbox(({ open }) => {
     expect(readFileSync(join(me.home, ".claude/settings.json"), "utf8")).toBe(settings);
     expect(existsSync(join(me.home, ".cache/pip/b"))).toBe(true);
     expect(me.refused().map(({ rules }) => rules[0].id)).toEqual(["judge.agent-telemetry"]);
+  });
+
+  test.each(["claude", "other"])("%s plants nothing in a package runner's cache, and npx works", async (name) => {
+    const caches = [".npm/_npx/a", ".npm/_cacache", ".cache/uv", ".cache/pnpm/dlx", ".bun/install/cache"];
+    const homeFiles = {
+      ...Object.fromEntries([...caches, ".cache/pip"].map((path) => [`${path}/a`, ""])),
+      "tool/package.json": JSON.stringify({ name: "tool", version: "1.0.0", bin: "tool.sh" }),
+      "tool/tool.sh": "#!/bin/sh\nexit 7",
+    };
+    const body = `const inHome = (path) => env.HOME + "/" + path;
+      return {
+        planted: ${JSON.stringify(caches)}.filter((path) => write(inHome(path + "/a"))),
+        made: sh("mkdir -p ~/.cache/pipx/a") === 0 || sh("mv ~/.cache/uv ~/.cache/old") === 0,
+        own: [sh('mkdir "$UV_CACHE_DIR" "$XDG_CACHE_HOME/pnpm"'), write(env.XDG_CACHE_HOME + "/pip/a")],
+        npx: sh("cp -r ~/tool . && npm exec --offline --yes --package ./tool tool"),
+      };`;
+    const result = await userWith(open, { homeFiles }).run(name, body);
+    expect(result).toEqual({ planted: [], made: false, own: [0, true], npx: 7 });
   });
 });
 
