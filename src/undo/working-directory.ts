@@ -12,11 +12,9 @@ import {
   type Stats,
 } from "node:fs";
 import { bytesOfPath, fsPath, nameFromBytes } from "../common/fs/file-names.js";
-import { withDescriptor } from "../common/fs/regular-files.js";
+import { O_PATH, withDescriptor } from "../common/fs/regular-files.js";
 
 const { O_DIRECTORY, O_NOCTTY, O_NOFOLLOW, O_NONBLOCK, O_RDONLY } = constants;
-/** Linux only. It opens a file that its mode does not let us read. */
-const O_PATH = 0o10_000_000;
 
 const symlinkError = (path: string): Error =>
   Object.assign(new Error(`${path} has become a symlink, or lies behind one`), { code: "ELOOP" });

@@ -1,6 +1,6 @@
-import { chmodSync, mkdirSync, renameSync, statSync } from "node:fs";
+import { chmodSync, mkdirSync, renameSync, statSync, unlinkSync } from "node:fs";
 import { dirname } from "node:path";
-import { GateError } from "../errors.js";
+import { GateError, tryOrUndefined } from "../errors.js";
 import { writeRegularFile } from "./regular-files.js";
 
 /** Makes `path` a directory that only this user can enter, even if it already exists. */
@@ -21,6 +21,11 @@ export function makePrivateDirectory(path: string): void {
 export function replacePrivateFile(path: string, content: string): void {
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   const temporary = `${path}.ptygate-${process.pid}.tmp`;
-  writeRegularFile(temporary, content, { flush: true });
-  renameSync(temporary, path);
+  try {
+    writeRegularFile(temporary, content, { flush: true });
+    renameSync(temporary, path);
+  } catch (error) {
+    tryOrUndefined(() => unlinkSync(temporary));
+    throw error;
+  }
 }

@@ -3,6 +3,9 @@ import { closeSync, constants, fstatSync, fsyncSync, openSync, readFileSync, sta
 
 const { O_CREAT, O_NOCTTY, O_NONBLOCK, O_RDONLY, O_TRUNC, O_WRONLY } = constants;
 
+/** Linux only, and not in Node's `constants`. It opens a file that its mode does not let us read. */
+export const O_PATH = 0o10000000;
+
 const notRegularFile = (path: string | Buffer): Error => new Error(`${path} is not a regular file`);
 
 /** The caller closes the descriptor. */

@@ -1,13 +1,11 @@
 // An OAuth login in an agent client's own file, which the client may be using outside the sandbox at the same time.
-import { constants, realpathSync } from "node:fs";
-import { dirname } from "node:path";
-import { replacePrivateFile } from "../../common/fs/private-files.js";
-import { mayAccess } from "../../common/impersonation.js";
+import { realpathSync } from "node:fs";
 import { isTable, type Table } from "../../common/plain-object.js";
 import { type KeyPath, setAt, textAt, valueAt } from "../../common/tree-paths.js";
 import { readText } from "../tokens/owner-files.js";
 import { claimsOf } from "./jwt.js";
 import { withLockFolders } from "./lock-folder.js";
+import { assertWritable, storeLogin } from "./login-file.js";
 
 /** Where the file keeps each part. Times are in ms since the epoch, except `refreshedAt`, which is an ISO date. */
 export interface LoginLayout {
@@ -81,7 +79,7 @@ export class StoredLogin {
     const spent = textAt(before, refresh);
     if (!before || !spent || !this.#isDue(before)) return textAt(before, access);
     const real = realpathSync(this.file);
-    if (!mayAccess(dirname(real), constants.W_OK)) throw new Error(`${dirname(real)} is not writable`);
+    assertWritable(real);
     const key = JSON.stringify([real, refresh]);
     let renewed = unsaved.get(key);
     try {
@@ -98,7 +96,7 @@ export class StoredLogin {
     // A logout or another login since then stands.
     if (textAt(stored, refresh) === spent) {
       this.#apply(stored, renewed.answer, renewed.at);
-      replacePrivateFile(real, JSON.stringify(stored, null, 2));
+      storeLogin(real, JSON.stringify(stored, null, 2));
     }
     unsaved.delete(key);
     return textAt(stored, access);

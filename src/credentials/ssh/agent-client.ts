@@ -5,14 +5,12 @@ import { closeSync, mkdtempSync, openSync, readlinkSync, rmSync } from "node:fs"
 import { connect } from "node:net";
 import { join } from "node:path";
 import { quote } from "shell-quote";
+import { O_PATH } from "../../common/fs/regular-files.js";
 import { SYSTEM_PATH } from "../../common/locations.js";
 import { childStdio, runChild } from "../../common/process/children.js";
 import type { BrokerSite } from "../broker.js";
 import { framed, messagesIn, Refusal } from "../keys/request-server.js";
 import { MAX_MESSAGE_BYTES } from "./agent-messages.js";
-
-/** Node's `constants` lacks this flag. */
-const O_PATH = 0o10000000;
 
 /** The agent ends when its shell's input does, so also when the daemon is killed. */
 const PRIVATE_AGENT = '"$1" -D -s -a agent & exec >&-; read -r _; kill $!; wait';

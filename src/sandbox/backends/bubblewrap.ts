@@ -1,6 +1,7 @@
 import { closeSync, constants, fstatSync, openSync, readlinkSync } from "node:fs";
 import { dirname } from "node:path";
 import { GateError, tryOrUndefined } from "../../common/errors.js";
+import { O_PATH } from "../../common/fs/regular-files.js";
 import { printable } from "../../common/text/printable.js";
 import type { Confinement } from "../confinement.js";
 import { isAbsent, statsOf } from "../disk.js";
@@ -14,9 +15,6 @@ const BASE_ARGUMENTS = [
   // As root, bubblewrap would keep the capabilities that can unmount a mask.
   ...["--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL", "--chdir", "/"],
 ];
-
-/** Node's `constants` lacks this flag. */
-const O_PATH = 0o10000000;
 
 function mountArguments(path: string, zone: PathZone): string[] {
   switch (zone.access) {

@@ -1,4 +1,5 @@
 import {
+  linkSync,
   mkdirSync,
   readdirSync,
   readFileSync,
@@ -114,6 +115,20 @@ test("a refresh token that does not rotate stays, and so does a symlink to the f
   symlinkSync(file, `${file}.link`);
   await open(`${file}.link`).accessToken();
   expect(read().login).toMatchObject({ access: "a2", refresh: "r1" });
+});
+
+test("a file that cannot be replaced, as a mounted one, still gets the new tokens", async () => {
+  const { open, read, file } = stored({ ...EXPIRED, access: "long".repeat(100) });
+  mkdirSync(`${file}.ptygate-${process.pid}.tmp`);
+  expect(await open().accessToken()).toBe("a2");
+  expect(read()).toMatchObject({ other: "kept", login: { access: "a2", refresh: "r2" } });
+});
+
+test("a hard link to the file does not keep the spent token", async () => {
+  const { open, file } = stored(EXPIRED);
+  linkSync(file, `${file}.link`);
+  await open().accessToken();
+  expect(JSON.parse(readFileSync(`${file}.link`, "utf8")).login.refresh).toBe("r2");
 });
 
 test("a JWT says when it expires", async () => {

@@ -2,19 +2,23 @@
 import { basename } from "node:path";
 import { GateError, tryOrUndefined } from "../../../common/errors.js";
 import type { Token } from "../../../credentials/tokens/token.js";
-import { variableMatcher } from "../../../policy/environment-filter.js";
+import { variableFilter, variableMatcher } from "../../../policy/environment-filter.js";
+import { shippedDocument } from "../../../policy/host/shipped-files.js";
+import { presetFile } from "../../../policy/load/shipped.js";
+import type { VariableLists } from "../../../policy/policy.js";
 import { showCaches } from "./code-caches.js";
 import { installationOf } from "./installation.js";
 import { OpenFolder } from "./open-folder.js";
 import type { AgentProfile } from "./profile-schema.js";
 import { ProfileSetup, type ProfileSite } from "./profile-site.js";
+import { otherClientsSecretPaths, secretPathsOf } from "./secret-paths.js";
 import { Services } from "./services.js";
 import { SettingsFiles } from "./settings-files.js";
 import { privateRootOf, showFolder, stateFoldersOf } from "./state-folders.js";
 import { undoSetup } from "./undo-setup.js";
 import { UserValues } from "./user-values.js";
 
-const SECRET_NAME = /KEY|TOKEN(?!S)|SECRET|PASS|CREDENTIAL|HEADERS|CONTENT/;
+const SECRET_NAME = /KEY|TOKEN(?!S)|SECRET|PASS|CREDENTIAL|HEADERS|CONTENT/i;
 
 export interface AppliedProfile extends Readonly<ProfileSetup> {
   /** It has the private folders, and the agent must not write in it directly. */
@@ -24,6 +28,7 @@ export interface AppliedProfile extends Readonly<ProfileSetup> {
   readonly args: readonly string[];
   readonly tokens: readonly Token[];
   readonly hosts: readonly string[];
+  withPlaceholders(text: string): string;
   /** To be called once the agent has ended. */
   finish(): void;
 }
@@ -57,15 +62,17 @@ function noticesOf({ notice = [] }: AgentProfile, values: UserValues): string[] 
     .map(({ say }) => say);
 }
 
-/** The client's own variables, which level high would drop, and those of a `.env` that is now hidden. */
+/** The client's own variables that only level high would drop, and those of a `.env` that is now hidden. */
 function passedVariables(
   { owner }: ProfileSite,
   { process }: AgentProfile,
   values: UserValues,
 ): Record<string, string> {
   const isPassed = variableMatcher(process.pass);
+  const { env: preset } = shippedDocument(presetFile("medium")).value as { env: VariableLists };
+  const isKept = variableFilter({ ...owner.policy.settings.env, preset });
   const names = [owner.env, ...values.dotenvs.map(({ tree }) => tree)].flatMap((table) => Object.keys(table));
-  const passed = names.filter((name) => isPassed(name) && !SECRET_NAME.test(name));
+  const passed = names.filter((name) => isPassed(name) && isKept(name) && !SECRET_NAME.test(name));
   return Object.fromEntries(passed.map((name) => [name, values.variable(name) ?? ""]));
 }
 
@@ -82,6 +89,7 @@ export function applyProfile(
   const root = privateRootOf(site, profile.name);
   const folders = stateFoldersOf(site, profile, root);
   const files = new SettingsFiles(site, profile, folders);
+  files.assertReadable();
   const values = new UserValues(site.owner, files);
   files.narrow();
   Object.assign(setup.env, passedVariables(site, profile, values), profile.process.env);
@@ -103,8 +111,8 @@ export function applyProfile(
   });
   showCaches(site, root, setup);
   files.writeCopies(root);
-  for (const { path, hasSecret, entry } of files.all)
-    if (hasSecret) setup.hide.push(path, ...(entry.key_tails ? [`${path}.backup`] : []));
+  setup.hide.push(...secretPathsOf(folders, files), ...otherClientsSecretPaths(site, profile, root));
+  for (const [name, value] of Object.entries(setup.env)) setup.env[name] = services.withPlaceholders(value);
   setup.read.push(root, ...installations.flatMap(({ paths }) => paths));
   return {
     ...setup,
@@ -113,6 +121,7 @@ export function applyProfile(
     packages,
     tokens: services.tokens,
     hosts: [...services.hosts],
+    withPlaceholders: (text) => services.withPlaceholders(text),
     // The client would follow a symlink there later, outside the sandbox.
     finish: () => {
       for (const path of shared) tryOrUndefined(() => OpenFolder.with(path, (folder) => folder.sweep()));

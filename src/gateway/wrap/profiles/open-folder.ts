@@ -1,7 +1,9 @@
 // Changes a folder that a running agent can change too. Every step goes through a descriptor, and follows no symlink.
 import { randomBytes } from "node:crypto";
 import {
+  chmodSync,
   constants,
+  fstatSync,
   mkdirSync,
   openSync,
   readlinkSync,
@@ -11,10 +13,10 @@ import {
   writeFileSync,
 } from "node:fs";
 import { tryOrUndefined } from "../../../common/errors.js";
-import { readRegularFile, withDescriptor } from "../../../common/fs/regular-files.js";
+import { O_PATH, readRegularFile, withDescriptor } from "../../../common/fs/regular-files.js";
 import { entriesIn, statsOf } from "../../../sandbox/disk.js";
 
-const { O_DIRECTORY, O_NOFOLLOW, O_RDONLY } = constants;
+const { O_DIRECTORY, O_NOFOLLOW, S_IRWXU } = constants;
 const MAX_SWEPT_DEPTH = 16;
 
 const unusedName = (path: string, ending: string): string => `${path}.${randomBytes(6).toString("hex")}.${ending}`;
@@ -22,9 +24,13 @@ const unusedName = (path: string, ending: string): string => `${path}.${randomBy
 export class OpenFolder {
   private constructor(private readonly descriptor: number) {}
 
-  /** Only the last part of `path` may be the agent's. */
+  /** Only the last part of `path` may be the agent's. Its owner's rights come back, if the agent took them away. */
   static with<T>(path: string, work: (folder: OpenFolder) => T): T {
-    return withDescriptor(openSync(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW), (one) => work(new OpenFolder(one)));
+    return withDescriptor(openSync(path, O_PATH | O_DIRECTORY | O_NOFOLLOW), (descriptor) => {
+      const { mode } = fstatSync(descriptor);
+      if ((mode & S_IRWXU) !== S_IRWXU) chmodSync(`/proc/self/fd/${descriptor}`, mode | S_IRWXU);
+      return work(new OpenFolder(descriptor));
+    });
   }
 
   /** Makes the folders of the relative `path`, in place of whatever else has their names. */

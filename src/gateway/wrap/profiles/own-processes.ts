@@ -1,5 +1,5 @@
 // Tells the client's own processes from the commands that they start.
-import { basename, isAbsolute } from "node:path";
+import { basename, dirname, isAbsolute, join } from "node:path";
 import { isWithin } from "../../../policy/paths/path-glob.js";
 import { realPathOf } from "../../../sandbox/disk.js";
 import type { PathZones } from "../../../sandbox/zones.js";
@@ -30,15 +30,30 @@ const isFixed = (zones: PathZones, path: string): boolean =>
   isAbsolute(path) && zones.accessAt(path) === "read" && !zones.isInWritableZone(path);
 
 export function isPreamble({ process }: AgentProfile, zones: PathZones, { file, argv }: Program): boolean {
-  const line = [basename(file), ...argv.slice(1)].join(" ");
+  const line = [basename(file), ...argv.slice(1), ""].join("\0");
   return !!process.preamble?.some((pattern) => new RegExp(pattern).test(line)) && isFixed(zones, file);
 }
 
-/** A helper may be a shell script, as lsb_release is. */
-export function isHelper({ process }: AgentProfile, zones: PathZones, { file, argv }: Program): boolean {
-  const [name = "", script = ""] = argv;
+/** A helper may be a shell script, as lsb_release is, or one name of a program that has several, as in BusyBox. */
+export function isHelper(
+  { process }: AgentProfile,
+  zones: PathZones,
+  { file, argv }: Program,
+  roots: readonly string[],
+): boolean {
+  const [given = "", script = ""] = argv;
   const isScript = /^(?:ba|da)?sh$/.test(basename(file)) && isFixed(zones, script);
-  return isFixed(zones, file) && process.helpers.includes(basename(isScript ? script : name));
+  const name = basename(isScript ? script : given);
+  if (!isFixed(zones, file) || !process.helpers.includes(name)) return false;
+  // The caller chooses the first argument, so the file must bear it out.
+  const isOwnFile =
+    roots.includes(file) || (roots.some((root) => isWithin(file, root)) && !!process.own?.includes(basename(file)));
+  return (
+    isScript ||
+    isOwnFile ||
+    basename(file) === name ||
+    [dirname(file), "/usr/bin"].some((folder) => realPathOf(join(folder, name)) === file)
+  );
 }
 
 /** The model's own command, without what the client puts around it for its shell. */

@@ -28,13 +28,14 @@ export function profiledLaunch(
   const site = siteOf(client, cwd, parts);
   const applied = applyProfile(site, profile, file, argv.slice(1));
   const confinement = agentConfinement(client, parts.confiner, site, applied);
+  const kept = Object.entries(client.keptEnv).map(([name, value]) => [name, applied.withPlaceholders(value)] as const);
   const start = confinement.zones.isVisible(file) ? file : (realPathOf(file) ?? file);
   return {
-    program: { argv: [start, ...applied.args] as const, cwd, env: { ...client.keptEnv, ...applied.env } },
+    program: { argv: [start, ...applied.args] as const, cwd, env: { ...Object.fromEntries(kept), ...applied.env } },
     profile: { isGated: true, confinement, agent: { facts: factsOf(profile, applied), tokens: applied.tokens } },
     notices: applied.notices,
     isOwnProgram: (program: Program) => isOwnProgram(profile, applied.packages, program),
-    isHelper: (program: Program) => isHelper(profile, confinement.zones, program),
+    isHelper: (program: Program) => isHelper(profile, confinement.zones, program, applied.packages),
     isPreamble: (program: Program) => isPreamble(profile, confinement.zones, program),
     commandIn: (script: string) => commandTextOf(profile, script),
     finish: applied.finish,

@@ -22,6 +22,8 @@ const PUBLIC_KEY =
   /^(?:type|token_type|auth_mode|scopes?|last_refresh|.*Type|.*Tier|.*(?:Id|_id|Uuid|Url|Name)|email|issuer)$/;
 /** Claude Code remembers a key by its end. */
 const TAIL_CHARS = 20;
+/** A shorter one is a word, such as "ollama", that a local model ignores. */
+const MIN_KEY_CHARS = 16;
 
 const keysOf = (dotted: string): KeyPath => dotted.split(".");
 const optionalKeysOf = (dotted: string | undefined): KeyPath | undefined => dotted?.split(".");
@@ -69,6 +71,12 @@ export class Services {
         file.hasSecret = true;
       }
     }
+  }
+
+  /** For a variable of any name, which may hold one of the keys too. */
+  withPlaceholders(text: string): string {
+    const keys = [...this.#swapped].filter(([key]) => key.length >= MIN_KEY_CHARS);
+    return keys.reduce((swapped, [key, placeholder]) => swapped.replaceAll(key, placeholder), text);
   }
 
   #addAll(service: ServiceEntry): void {

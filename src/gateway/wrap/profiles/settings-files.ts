@@ -10,6 +10,7 @@ import { isTable, type Table } from "../../../common/plain-object.js";
 import { type KeyPath, mergeTrees, setAt, valueAt } from "../../../common/tree-paths.js";
 import { pathOf } from "../../../credentials/tokens/owner-files.js";
 import { isWithin } from "../../../policy/paths/path-glob.js";
+import { statsOf } from "../../../sandbox/disk.js";
 import { OpenFolder } from "./open-folder.js";
 import type { AgentProfile, FileEntry } from "./profile-schema.js";
 import { type ProfileSite, showablePath } from "./profile-site.js";
@@ -19,6 +20,7 @@ import { matchesIn, type StateFolder } from "./state-folders.js";
 const MAX_FILE_BYTES = 32_000_000;
 /** The agent writes the copies, and the daemon parses them on its own thread. */
 const MAX_COPY_BYTES = 4_000_000;
+const MAX_DEPTH = 64;
 /** The copies as they were last made, to tell the user's changes from the agent's. */
 const BASES = "bases";
 
@@ -27,6 +29,8 @@ export interface SettingsFile {
   readonly entry: FileEntry;
   readonly path: string;
   readonly exists: boolean;
+  /** Why its keys are not known, although it is there. */
+  readonly problem?: string;
   /** No agent can change it. */
   readonly isTrusted: boolean;
   readonly tree: Table;
@@ -76,15 +80,23 @@ function load(
   const real = showablePath(site, path);
   const text = real && tryOrUndefined(() => readRegularFile(real, MAX_FILE_BYTES));
   const tree = parse(entry.format, text);
-  if (text !== undefined && !tree) {
-    throw new GateError("bad_config", {
-      what: "Nothing was started.",
-      why: `${path} is not valid ${entry.format.toUpperCase()}, so its keys cannot be kept from the agent.`,
-      next: "Correct the file.",
-    });
-  }
+  const isUnread = !!real && !tree && !!statsOf(real)?.isFile();
+  const why = text === undefined ? "cannot be read, or is too large" : `is not valid ${entry.format.toUpperCase()}`;
   const isTrusted = !site.owner.agentCanChange(path);
-  return { id, entry, path, exists: !!tree, isTrusted, tree: tree ?? {}, copy, hasSecret: !!entry.secret };
+  const [problem, hasSecret] = [isUnread ? why : undefined, isUnread || !!entry.secret];
+  return { id, entry, path, exists: !!tree, problem, isTrusted, tree: tree ?? {}, copy, hasSecret };
+}
+
+/** Each line repeats the indent or the keys above it, so a small copy can be written out as gigabytes. */
+function fitsWhenWritten(tree: Table): boolean {
+  let left = MAX_FILE_BYTES;
+  const fits = (value: unknown, prefix: number, depth: number): boolean => {
+    left -= prefix;
+    if (left < 0 || depth > MAX_DEPTH) return false;
+    if (Array.isArray(value)) return value.every((item) => fits(item, prefix + 2, depth + 1));
+    return !isTable(value) || Object.keys(value).every((key) => fits(value[key], prefix + key.length + 2, depth + 1));
+  };
+  return fits(tree, 0, 0);
 }
 
 export class SettingsFiles {
@@ -104,6 +116,16 @@ export class SettingsFiles {
       return names.map((name) =>
         load(site, id, entry, from ?? join(folder.real, name), isCopied ? { folder, name } : undefined),
       );
+    });
+  }
+
+  assertReadable(): void {
+    const file = this.all.find(({ problem }) => problem);
+    if (!file) return;
+    throw new GateError("bad_config", {
+      what: "Nothing was started.",
+      why: `${file.path} ${file.problem}, so its keys cannot be kept from the agent.`,
+      next: "Correct the file.",
     });
   }
 
@@ -169,7 +191,7 @@ export class SettingsFiles {
     if (!file.exists && !base && !file.entry.set) return;
     const [fresh, old] = [stringify(format, file.tree), copies.read(name, MAX_COPY_BYTES)];
     const [theirs, ours] = [parse(format, fresh) ?? {}, parse(format, old)];
-    const merged = ours && tryOrUndefined(() => mergeTrees(base ?? {}, theirs, ours));
+    const merged = ours && fitsWhenWritten(ours) && tryOrUndefined(() => mergeTrees(base ?? {}, theirs, ours));
     const tree = isTable(merged) ? merged : theirs;
     for (const path of unset) setAt(tree, path.split("."), undefined);
     for (const [path, value] of Object.entries(set))

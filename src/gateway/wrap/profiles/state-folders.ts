@@ -146,6 +146,5 @@ export function showFolder(
   });
   setup.env[entry.variable] = named;
   setup.write.push(path);
-  setup.hide.push(...matchesIn(real, entry.hide).map((name) => join(real, name)));
   return shared;
 }

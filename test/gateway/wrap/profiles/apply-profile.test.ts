@@ -5,14 +5,21 @@ import {
   readFileSync,
   readlinkSync,
   rmSync,
+  statSync,
   symlinkSync,
+  truncateSync,
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
 import { parse } from "smol-toml";
 import { expect, test } from "vitest";
 import { applyProfile } from "../../../../src/gateway/wrap/profiles/apply-profile.js";
-import { commandTextOf, isOwnProgram } from "../../../../src/gateway/wrap/profiles/own-processes.js";
+import {
+  commandTextOf,
+  isHelper,
+  isOwnProgram,
+  isPreamble,
+} from "../../../../src/gateway/wrap/profiles/own-processes.js";
 import { profileSchema } from "../../../../src/gateway/wrap/profiles/profile-schema.js";
 import { agentProfiles, profileFor } from "../../../../src/gateway/wrap/profiles/profile-table.js";
 import { PathZones } from "../../../../src/sandbox/zones.js";
@@ -24,7 +31,8 @@ const json = JSON.stringify;
 function user(name, files = {}, env = {}) {
   const { root, owner, write } = settingsOwner({ files: { "work/a": "", ...files }, env });
   const cwd = join(root, "work");
-  const site = { owner: { ...owner, workspace: cwd }, cwd, zones: new PathZones() };
+  const policy = { settings: { env: { keep: [], drop: ["MCP_MINE"] } } };
+  const site = { owner: { ...owner, policy, workspace: cwd }, cwd, zones: new PathZones() };
   const start = (...args) => applyProfile(site, profileFor(name), join(root, "bin", name), args);
   return { root, home: owner.home, cwd, zones: site.zones, write, start };
 }
@@ -254,4 +262,57 @@ test("what cannot work inside is said at the start", () => {
     expect.stringContaining("cloud"),
   ]);
   expect(user("gemini", { "home/.gemini/settings.json": "{" }).start).toThrow("not valid JSON");
+});
+
+test("a variable that looks secret is not passed on, whatever its prefix", () => {
+  const names = ["MCP_GITHUB_PAT", "MCP_DATABASE_URL", "mcp_api_key", "CLAUDE_COOKIE", "MCP_TRACKER_AUTH", "MCP_MINE"];
+  const env = { ...Object.fromEntries(names.map((name) => [name, KEY])), MAX_THINKING_TOKENS: "9", MCP_TIMEOUT: "5" };
+  const shown = user("claude", {}, env).start().env;
+  expect(json(shown)).not.toContain(KEY);
+  expect(shown).toMatchObject({ MAX_THINKING_TOKENS: "9", MCP_TIMEOUT: "5" });
+});
+
+test("a settings file that is too large to be read is refused", () => {
+  const me = user("claude", { "home/.claude.json": json({ primaryApiKey: KEY }) });
+  truncateSync(join(me.home, ".claude.json"), 33_000_000);
+  expect(me.start).toThrow("cannot be read");
+});
+
+test.each(
+  [
+    ["claude", "CLAUDE_CONFIG_DIR", "settings.json", `{"a":${"[".repeat(20_000)}${"]".repeat(20_000)}}`],
+    ["claude", "CLAUDE_CONFIG_DIR", "settings.json", `{"a":${"[".repeat(500)}${"0,".repeat(1e5)}0${"]".repeat(500)}}`],
+    [
+      "codex",
+      "CODEX_HOME",
+      "config.toml",
+      `[${"k".repeat(1e5)}]\n${[...Array(1000).keys()].map((at) => `a${at}={b=1}\n`).join("")}`,
+    ],
+  ].map(([name, variable, file, text]) => ({ name, variable, file, text })),
+)("a copy of $file that would swell when written is made anew", ({ name, variable, file, text }) => {
+  const me = user(name, { "home/.claude/settings.json": "{}" });
+  const copy = join(me.start().env[variable], file);
+  writeFileSync(copy, text);
+  me.start();
+  expect(statSync(copy).size).toBeLessThan(1000);
+});
+
+test.each([
+  [["sh", "/tmp/a/rm-guard/b/rm", "-r", "src"], true],
+  [["sh", "/work/deploy.sh", "/rm-guard/b/rm"], false],
+  [["sh", "/work/rm-guard/b/rm /deploy.sh"], false],
+  [["env"], true],
+  [["env", "a"], false],
+])("%j is a part of Claude Code's preamble: %s", (argv, expected) => {
+  expect(isPreamble(profileFor("claude"), new PathZones(), { file: `/usr/bin/${argv[0]}`, argv })).toBe(expected);
+});
+
+test.each([
+  ["/usr/bin/git", ["git"], true],
+  ["/opt/client/2.1.0", ["rg"], true],
+  ["/usr/bin/dash", ["sh", "/usr/bin/which"], true],
+  ["/usr/bin/python3", ["git", "-c", "pass"], false],
+  ["/usr/bin/dash", ["git", "-c", "true"], false],
+])("%s, started as %j, is a helper: %s", (file, argv, expected) => {
+  expect(isHelper(profileFor("claude"), new PathZones(), { file, argv }, ["/opt/client/2.1.0"])).toBe(expected);
 });

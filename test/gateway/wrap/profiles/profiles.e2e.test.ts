@@ -1,4 +1,4 @@
-import { chmodSync, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
@@ -120,6 +120,31 @@ withEachSandbox(({ open }) => {
     const result = await userWith(open, { homeFiles }).run(name, body);
     expect(result).toEqual({ planted: [], made: false, own: [0, true], npx: 7 });
   });
+
+  test("a key is not read from a backup, a symlink's target, another variable or another client's files", async () => {
+    const options = { baseURL: "https://gateway.test", apiKey: "{env:MY_MODEL}" };
+    const secret = JSON.stringify({
+      primaryApiKey: KEY,
+      provider: { own: { options }, groq: { options: { apiKey: KEY } } },
+    });
+    const homeFiles = {
+      "dotfiles/opencode.json": secret,
+      ".config/opencode/opencode.json.bak": secret,
+      ".local/share/opencode/auth.json.old": KEY,
+      ".claude.json": secret,
+      ".claude.json.backup.1700000000": secret,
+      ".claude/backups/a": secret,
+      ".codex/config.toml": `broken = [ "${KEY}"`,
+      ".gemini/.env": `GEMINI_API_KEY=${KEY}`,
+    };
+    const env = { MY_MODEL: `${KEY}-2`, OPENCODE_AUTH_CONTENT: JSON.stringify({ groq: { key: KEY } }) };
+    const me = userWith(open, { homeFiles, env });
+    symlinkSync(join(me.home, "dotfiles/opencode.json"), join(me.home, ".config/opencode/opencode.json"));
+    const body = `const paths = ${JSON.stringify(Object.keys(homeFiles))}.map((path) => env.HOME + "/" + path);
+      const isKey = (text) => text.includes("${KEY}");
+      return [...paths.filter((path) => isKey(read(path))), ...Object.keys(env).filter((name) => isKey(env[name]))];`;
+    expect(await me.run("opencode", body)).toEqual([]);
+  });
 });
 
 inDefaultSetup(({ open }) => {
@@ -143,6 +168,19 @@ inDefaultSetup(({ open }) => {
     expect(await me.run("gemini", body)).toEqual([200, "Be brief.", "", 0, 0, true]);
     expect(host.keys).toEqual([`Bearer ${KEY}`]);
     expect(me.refused().map(({ rules }) => rules[0].id)).toEqual(["judge.local-service"]);
+  });
+
+  test("folders that the agent has closed keep no symlink, and do not stop the next run", async () => {
+    const me = userWith(open, {});
+    const close = `const fs = require("node:fs");
+      const shared = fs.realpathSync(env.CLAUDE_CONFIG_DIR + "/projects/" + process.cwd().replace(/[^a-z0-9]/gi, "-"));
+      fs.mkdirSync(shared + "/memory");
+      fs.symlinkSync(env.HOME + "/.bashrc", shared + "/memory/MEMORY.md");
+      for (const path of [shared + "/memory", shared]) fs.chmodSync(path, 0o100);
+      fs.chmodSync(env.CLAUDE_CONFIG_DIR, 0);
+      return shared;`;
+    expect(readdirSync(await me.run("claude", close), { recursive: true })).toEqual(["memory"]);
+    expect(await me.run("claude", 'return write(env.CLAUDE_CONFIG_DIR + "/a")')).toBe(true);
   });
 
   test("two runs at once refresh an expired login once, in the user's own file", async () => {
