@@ -6,7 +6,7 @@ import { GateError, messageOf, systemCodeOf, tryOrUndefined } from "../common/er
 import { EXIT_BAD_USAGE, EXIT_FAILED_CHECK } from "../common/exit-codes.js";
 import { disableDebuggerSignal } from "../common/process/debugger.js";
 import { printable } from "../common/text/printable.js";
-import { CLIENT_OPTIONS, type ClientFlags, helloOf } from "./client-flags.js";
+import { CLIENT_OPTIONS, type ClientFlags } from "./client-flags.js";
 import { relay } from "./relay/relay.js";
 import { parseWrapArguments } from "./wrap/wrap-arguments.js";
 
@@ -20,7 +20,7 @@ process.stdout.on("error", (error) => process.exit(systemCodeOf(error) === "EPIP
 try {
   const flags = isatty(0) ? undefined : clientFlags();
   const wrapped = process.argv[2] === "wrap" ? parseWrapArguments(process.argv.slice(3)) : undefined;
-  if (flags) await relay(helloOf(flags));
+  if (flags) await relay(flags);
   else if (wrapped) await (await import("./wrap/wrap.js")).wrap(wrapped);
   else await (await import("./program.js")).program().parseAsync();
 } catch (error) {

@@ -50,6 +50,13 @@ test("bad usage exits with 2 and names the cause", async () => {
   }
 });
 
+test("a client that is started in home is told why it gets no server", async () => {
+  const { cli, home } = sharedSite();
+  const input = `${JSON.stringify({ jsonrpc: "2.0", id: 1, method: "initialize" })}\n`;
+  const { code, stdout } = await cli([], { cwd: home, input });
+  expect([code, JSON.parse(stdout).error.message]).toEqual([2, expect.stringContaining("--workspace")]);
+});
+
 test("run prints the output and exits with the command's code", async () => {
   const { cli } = sharedSite();
   expect(await cli(["run", "--", "echo ok; (exit 3)"])).toMatchObject({ code: 3, stdout: "ok\n" });

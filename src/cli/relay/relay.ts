@@ -4,6 +4,7 @@ import { onLines } from "../../common/line-reader.js";
 import { Watchdog } from "../../daemon/client/watchdog.js";
 import { DaemonHungError } from "../../daemon/daemon-process.js";
 import type { AgentHello } from "../../daemon/sockets/protocol.js";
+import { type ClientFlags, helloOf } from "../client-flags.js";
 import { isAboutMissingFile } from "../daemon/missing-files.js";
 import { connectAsAgent } from "./agent-connection.js";
 import {
@@ -258,7 +259,15 @@ function failFirstRequest(error: unknown): Promise<unknown> {
 }
 
 /** Serves MCP on stdio. Throws before reading anything if the daemon refuses the flags or the policy. */
-export async function relay(hello: AgentHello): Promise<void> {
+export async function relay(flags: ClientFlags): Promise<void> {
+  let hello: AgentHello;
+  try {
+    hello = helloOf(flags);
+  } catch (error) {
+    // Nothing is misconfigured if a client was merely started in home, so its user has no reason to look at a log.
+    await failFirstRequest(error);
+    throw error;
+  }
   const instance = new Relay(hello);
   await instance.connect().catch(async (error) => {
     if (codeOf(error) === "unavailable") await failFirstRequest(error);
