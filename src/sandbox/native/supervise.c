@@ -159,10 +159,14 @@ _Noreturn void supervise(const char *socket_path) {
   errno = EBADF;
   if (!plan_item(TAG_JOB)) close(JOB_FD);
   else if (!has_job_socket) fail("reach `ptygate wrap`");
+  else replace_input();
 
   int listener;
   child = launch(&listener);
-  if (plan_item(TAG_JOB)) close(JOB_FD);
+  if (plan_item(TAG_JOB)) {
+    close(JOB_FD);
+    release_input();
+  }
   if (listener >= 0) gate_start(listener);
   else if (!plan_item(TAG_GATE)) daemon_report_root(child);
 

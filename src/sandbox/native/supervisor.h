@@ -115,6 +115,10 @@ pid_t launch(int *listener);
 _Noreturn void enter(void);
 _Noreturn void enter_from_wrapper(void);
 
+// job/input.c
+void replace_input(void);
+void release_input(void);
+
 // job/monitor.c
 // The socket to `ptygate wrap`, which passes it as descriptor 3. launch.c needs the numbers below this one.
 #define JOB_FD 5
