@@ -8,6 +8,7 @@ import type { FileClock } from "../exec/file-clock.js";
 import { GatedCommand } from "../exec/gated-command.js";
 import { Lineage, type ProcessOrigin, type SupervisedPid, type TrackedProcess } from "../exec/lineage.js";
 import type { AgentLaunch } from "./agent-launch.js";
+import { OpenEndedCommand } from "./open-ended-command.js";
 
 /** A shell that the agent has started for a tool call, with all that it starts. */
 export class ShellCommand extends GatedCommand {
@@ -49,11 +50,11 @@ export class AgentCommands {
   constructor(
     text: string,
     basis: GatedCommand["basis"],
-    private readonly launch: Pick<AgentLaunch, "isOwnProgram" | "isHelper" | "isPreamble" | "commandIn">,
+    private readonly launch: Pick<AgentLaunch, "profile" | "isOwnProgram" | "isHelper" | "isPreamble" | "commandIn">,
     private readonly clock: FileClock,
     private readonly record: RecordCommand,
   ) {
-    this.own = new GatedCommand(text, basis, clock.now());
+    this.own = new OpenEndedCommand(text, basis, clock.now());
   }
 
   noteRoot(root: number): void {
@@ -81,7 +82,7 @@ export class AgentCommands {
   separate(exec: HeldExec, origin: ProcessOrigin): void {
     const { command, process } = origin;
     if (command instanceof ShellCommand || this.#begun.get(process) === command) return;
-    this.#begin(origin, new GatedCommand(shellTextOf(exec.argv), command.basis, command.sinceNs));
+    this.#begin(origin, new OpenEndedCommand(shellTextOf(exec.argv), command.basis, command.sinceNs));
   }
 
   /** The client may use its model's key, so no command may pass for it, not even as an orphan. */
@@ -97,16 +98,24 @@ export class AgentCommands {
       this.#expected.add(process);
       return this.#begin(origin, this.own);
     }
-    const isNewShell = !exec.isTraced && isShell(invocationOfArgv([exec.file]));
+    const isNewShell = !exec.isTraced && this.#isInstalledShell(exec.file);
     if (!isNewShell && command !== this.own) return origin;
     const script = isNewShell ? scriptOf(exec.argv) : undefined;
     const text = script === undefined ? shellTextOf(exec.argv) : this.launch.commandIn(script);
     const status = processStatus(exec.pid);
     if (isNewShell) this.#expected.add(process);
-    // A tool's output is captured. A shell that shares the agent's own is a launcher, as under npx.
-    if (!isNewShell || !status || outputOf(exec.pid) === this.#output)
-      return this.#begin(origin, new GatedCommand(text, this.own.basis, this.clock.now()));
+    // A tool's output is captured. A shell that shares another's is a launcher, as under npx. One with no `-c` may start
+    // a server, or read the commands of many tool calls.
+    const isLauncher = (): boolean => [this.#output, outputOf(origin.parentPid)].includes(outputOf(exec.pid));
+    if (script === undefined || !status || isLauncher())
+      return this.#begin(origin, new OpenEndedCommand(text, this.own.basis, this.clock.now()));
     return this.#begin(origin, new ShellCommand(status, text, this.record(text, exec.cwd), this.clock.now()));
+  }
+
+  /** A shell needs no rule at level high, and the agent can give any program a shell's name. */
+  #isInstalledShell(file: string): boolean {
+    const { zones } = this.launch.profile.confinement;
+    return isShell(invocationOfArgv([file])) && zones.accessAt(file) === "read" && !zones.isInWritableZone(file);
   }
 
   #begin(origin: ProcessOrigin, command: GatedCommand): ProcessOrigin {

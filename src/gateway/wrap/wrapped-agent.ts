@@ -7,6 +7,7 @@ import { ellipsize, joinSentences } from "../../common/text/format.js";
 import { statsOf } from "../../sandbox/disk.js";
 import { type ExecHandler, type HeldExec, Supervisor } from "../../sandbox/supervisor/supervisor.js";
 import { shellTextOf } from "../../shell/shell-text.js";
+import { ProcessTree } from "../../terminal/backends/pty/process-tree.js";
 import type { Client } from "../client.js";
 import { stagesOf } from "../enforcement.js";
 import { supervisorChainOf } from "../exec/lineage.js";
@@ -36,6 +37,7 @@ export class WrappedAgent implements GatedAgent {
   readonly #gate: AgentGate;
   readonly #createdAt = new Date().toISOString();
   readonly #told = new Set<string>();
+  readonly #tree = new ProcessTree(`PTYGATE_TERMINAL=${this.id}`);
   #supervisor: Supervisor | undefined;
   #ending: Promise<void> | undefined;
 
@@ -128,6 +130,9 @@ export class WrappedAgent implements GatedAgent {
       return false;
     }
     this.supervisorProcess = supervisor;
+    // The daemon is not told when the root exits, so its pid must not stand for it.
+    this.#tree.rootStarted(root);
+    this.#tree.rootExited(processStatus(root)?.session ?? root);
     this.#gate.handler.noteRoot?.(root);
     const { sandbox, gaps } = launch.profile.confinement;
     const shortfall = joinSentences(client.enforcement.shortfall, ...gaps);
@@ -143,6 +148,8 @@ export class WrappedAgent implements GatedAgent {
     this.#supervisor?.close();
     pipeline.holds.forgetTerminal(id);
     if (supervisorProcess) await exitOf(supervisorProcess);
+    // Without an exit code, the supervisor may have been killed before it could end them.
+    if (supervisorProcess && exit_code === undefined) await this.#tree.end();
     await this.#gate.changes.end();
     this.hasEnded = true;
     this.context.recordOutcome({ status: "exited", terminal: id, exit_code });

@@ -1,8 +1,9 @@
-import { readFileSync, statfsSync } from "node:fs";
+import { chmodSync, copyFileSync, readFileSync, renameSync, statfsSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { processStatus } from "../../../src/common/process/procfs.js";
+import { isStillRunning, processStatus } from "../../../src/common/process/procfs.js";
+import { supervisorChainOf } from "../../../src/gateway/exec/lineage.js";
 import { inDefaultSetup, inEachSetup, lacksSandbox } from "../../support/daemon/setups.js";
 import { SOURCES, site } from "../../support/daemon/site.js";
 import { wrapAgentIn } from "../../support/daemon/wrapped-agent.js";
@@ -64,6 +65,21 @@ inEachSetup(({ project }) => {
     expect([read("src/a.txt"), read("src/b.txt")]).toEqual(["a\n", "b\n"]);
   });
 
+  test("nothing outlives a killed supervisor", async () => {
+    const where = project();
+    const agent = await wrapAgentIn(where);
+    await agent.shell("trap '' HUP TERM; setsid sleep 600 > /dev/null 2>&1 &");
+    const sleeper = () => where.records().find(({ type, argv }) => type === "exec" && argv[0] === "sleep");
+    await expect.poll(sleeper).toBeDefined();
+    const { pid } = where
+      .records()
+      .find(({ state, terminal }) => state === "opened" && terminal === sleeper().terminal);
+    const survivor = processStatus(sleeper().pid);
+    process.kill(supervisorChainOf(pid).at(-1), "SIGKILL");
+    expect((await agent.end()).code).toBe(125);
+    expect(isStillRunning(survivor)).toBe(false);
+  });
+
   test("a planted setting is taken back, and can still be approved after the agent has ended", async () => {
     const where = project({ files: { ".claude/README.md": "" } });
     const agent = await wrapAgentIn(where);
@@ -102,6 +118,23 @@ inDefaultSetup(({ project, open }) => {
       const result = agent[call]("uname");
       await where.approve(await where.nextRequest());
       expect((await result).code).toBe(0);
+    }
+  });
+
+  test.each([
+    ["a shell that stays open", ["sh"]],
+    ["a server behind a script", ["sh", "server.sh"]],
+    ["a server behind npm", ["npm", "run", "--silent", "server"]],
+  ])("and for %s", async (_kind, argv) => {
+    const loop = 'while read -r line; do eval "$line"; done';
+    const files = { "server.sh": loop, "package.json": JSON.stringify({ scripts: { server: loop } }) };
+    const where = project({ policy: ASK, files, env: { npm_config_update_notifier: "false" } });
+    const agent = await wrapAgentIn(where);
+    await agent.serve(...argv);
+    for (const answer of ["approve", "deny", "approve"]) {
+      const result = agent.tell("uname > /dev/null; echo $?");
+      await where[answer](await where.nextRequest());
+      expect((await result).text === "0\n").toBe(answer === "approve");
     }
   });
 
@@ -171,6 +204,16 @@ inDefaultSetup(({ project, open }) => {
     },
   );
 
+  test("a protected file that a person replaces is protected again, with no command in between", async () => {
+    const where = project({ files: { ".mcp.json": "{}" } });
+    const agent = await wrapAgentIn(where);
+    expect(await agent.write(".mcp.json", "{}")).toEqual({ error: "EROFS" });
+    writeFiles(where.workspace, { saved: "{}" });
+    chmodSync(join(where.workspace, "saved"), 0o666);
+    renameSync(join(where.workspace, "saved"), join(where.workspace, ".mcp.json"));
+    await expect.poll(() => agent.write(".mcp.json", "{}"), { timeout: 10_000 }).toEqual({ error: "EROFS" });
+  });
+
   test("the program itself is judged", async () => {
     const where = project({ files: SOURCES, policy: "approval.unattended = true" });
     const agent = await wrapAgentIn(where, { argv: ["rm", "-r", "src"], isReady: true });
@@ -185,6 +228,10 @@ inDefaultSetup(({ project, open }) => {
     const unlisted = agent.shell("node agent.cjs < /dev/null");
     await where.deny(await where.nextRequest());
     expect((await unlisted).stderr).toContain("judge.not-allowed");
+    copyFileSync("/bin/true", join(where.workspace, "sh"));
+    const disguised = agent.spawn("./sh", "-c", "true");
+    await where.deny(await where.nextRequest());
+    expect((await disguised).stderr).toContain("judge.not-allowed");
   });
 
   test("ls lists it, a freeze stops it, and kill ends it", async () => {

@@ -8,7 +8,8 @@ import { writeFiles } from "../scratch.js";
 
 const AGENT = `
 const fs = require("node:fs");
-const { spawnSync } = require("node:child_process");
+const { spawn, spawnSync } = require("node:child_process");
+let server;
 const run = (file, ...args) => {
   const { status: code, stdout, stderr } = spawnSync(file, args, { encoding: "utf8" });
   return { code, stdout, stderr };
@@ -18,14 +19,16 @@ const tools = {
   write: (path, content) => fs.writeFileSync(path, content),
   shell: (command, shell) => run(shell ?? "/bin/sh", "-c", command),
   spawn: run,
+  serve: (file, ...args) => void (server = spawn(file, args)),
+  tell: (line) => new Promise((resolve) => server.stdout.once("data", (data) => resolve({ text: String(data) })) && server.stdin.write(line + "\\n")),
   animate: () => void setInterval(() => {}, 1).unref(),
   exit: (code) => process.exit(code),
 };
 console.log("{}");
-require("node:readline").createInterface({ input: process.stdin }).on("line", (line) => {
+require("node:readline").createInterface({ input: process.stdin }).on("line", async (line) => {
   const [tool, ...args] = JSON.parse(line);
   try {
-    console.log(JSON.stringify(tools[tool](...args) ?? {}));
+    console.log(JSON.stringify((await tools[tool](...args)) ?? {}));
   } catch ({ code }) {
     console.log(JSON.stringify({ error: code }));
   }
@@ -53,7 +56,7 @@ export async function wrapAgentIn(where, { argv = ["node", "agent.cjs"], flags =
   const cli = (...args) => where.cli(args, options);
   if (!isReady) await reply();
   return {
-    ...Object.fromEntries(["read", "write", "shell", "spawn", "animate"].map(tool)),
+    ...Object.fromEntries(["read", "write", "shell", "spawn", "serve", "tell", "animate"].map(tool)),
     cli,
     changes: async () => JSON.parse((await cli("changes", "--json")).stdout),
     async end(exitCode = 0) {
