@@ -3,7 +3,7 @@ import { GateError } from "../common/errors.js";
 import type { Account } from "../common/impersonation.js";
 import type { Environment } from "../common/locations.js";
 import { expandHome, SYSTEM_PATH } from "../common/locations.js";
-import { HAS_PROC } from "../common/process/procfs.js";
+import { HAS_PROC, isStillRunning } from "../common/process/procfs.js";
 import type { Client } from "../gateway/client.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { findAccount } from "../identity/accounts.js";
@@ -55,7 +55,8 @@ export class Authenticator {
     const agents = this.gateway.wrapped.live();
     const ancestors = [
       ...terminals.ancestorPids,
-      ...agents.flatMap(({ supervisorProcess }) => supervisorProcess?.pid ?? []),
+      // A caller can keep its run open for longer, until another user's process has that pid.
+      ...agents.flatMap(({ supervisorProcess: one }) => (one && isStillRunning(one) ? one.pid : [])),
     ];
     const isInTerminal =
       HAS_PROC && pid !== undefined && ancestors.some((ancestor) => descendsFrom(pid, ancestor) !== false);
