@@ -18,6 +18,11 @@ import {
 /** The kernel's input queue, which also bounds the number of lines in it. */
 const QUEUE_BYTES = 4096;
 
+/** Every terminal answers this, and after all earlier queries. */
+const DEVICE_QUERY = "\x1b[c";
+export const MAX_REPLY_MS = 1000;
+const BETWEEN_REPLIES_MS = 50;
+
 const open = (path: string): number | undefined =>
   tryOrUndefined(() => openSync(path, constants.O_RDWR | constants.O_NOCTTY));
 
@@ -80,6 +85,17 @@ export class CallerTerminal {
       .on("error", hangUp)
       .on("end", hangUp);
     this.#reader.resume();
+  }
+
+  /** The answers to the agent's last queries would otherwise be typed into the caller's shell. */
+  discardReplies(): void {
+    if (!this.#raw || !this.isForeground) return;
+    this.write(DEVICE_QUERY);
+    const bytes = Buffer.allocUnsafe(QUEUE_BYTES);
+    const untilMs = performance.now() + 2 * MAX_REPLY_MS;
+    for (let waitMs = MAX_REPLY_MS; performance.now() < untilMs; waitMs = BETWEEN_REPLIES_MS) {
+      if (!isReadable(this.fd, waitMs) || !tryOrUndefined(() => readSync(this.fd, bytes))) return;
+    }
   }
 
   release(): void {

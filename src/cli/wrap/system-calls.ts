@@ -27,7 +27,7 @@ export function system(): SystemCalls {
 const POLLIN = 1;
 const POLLOUT = 4;
 
-export const isReadable = (fd: number): boolean => system().poll(fd, POLLIN, 0) > 0;
+export const isReadable = (fd: number, waitMs = 0): boolean => system().poll(fd, POLLIN, waitMs) > 0;
 
 /** Blocks as the program's own write would. Output for a reader that has gone is dropped. */
 export function writeFully(fd: number, data: Buffer | string): void {

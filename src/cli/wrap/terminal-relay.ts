@@ -1,5 +1,5 @@
 import { AgentPty } from "./agent-pty.js";
-import type { CallerTerminal } from "./caller-terminal.js";
+import { type CallerTerminal, MAX_REPLY_MS } from "./caller-terminal.js";
 import type { OutputPipe } from "./output-pipe.js";
 import { ScreenState } from "./screen/screen-state.js";
 import { keyOf, sizeOf } from "./termios.js";
@@ -78,6 +78,7 @@ export class TerminalRelay {
   stop(): void {
     this.uncover();
     this.pty?.drain();
+    if (performance.now() - this.#screen.askedAtMs < MAX_REPLY_MS) this.terminal.discardReplies();
     this.isRelaying = false;
     this.terminal.release();
   }

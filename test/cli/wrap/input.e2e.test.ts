@@ -1,8 +1,10 @@
 import { spawnSync } from "node:child_process";
 import { describe, expect, test } from "vitest";
 import { shared } from "../../support/cleanup.js";
+import { outerTerminal } from "../../support/daemon/outer-terminal.js";
 import { lacksSandbox } from "../../support/daemon/setups.js";
 import { MAIN, site } from "../../support/daemon/site.js";
+import { lacks } from "../../support/programs.js";
 
 const where = shared(() => site());
 
@@ -28,6 +30,15 @@ describe.skipIf(lacksSandbox())("the caller's stdin", () => {
   ])("is consumed only as far as the program reads, as %s", (_kind, line) => {
     const reader = "reader() { w true; w head -c 100001; w sh -c 'read -r a; echo $a'; w head -c 5; w cat; }";
     expect(outputOf(`${reader}; ${line} | cmp - <(seq 200000) && echo same`)).toBe("same\n");
+  });
+
+  test.skipIf(lacks("tmux"))("keeps none of the terminal's answers to the program", async () => {
+    const terminal = await outerTerminal(where());
+    const asker = String.raw`sh -c 'stty -echo; yes "$(printf "\033[c")" | head -n 3000'`;
+    terminal.enter(`$W ${asker}; clear; echo type; read -r line; echo "got <$line>"`);
+    await terminal.shows(/^type/);
+    terminal.enter("mine");
+    expect((await terminal.shows(/got <(.*)>/s))[1]).toBe("mine");
   });
 
   test("need not end before the program does", () => {

@@ -35,6 +35,9 @@ const CLEAR = `${PLAIN}\x1b[H\x1b[2J`;
 /** Far more than a style has parts. */
 const MAX_STYLES = 64;
 
+/** Attributes, status, window, modes, version, keyboard flags, and the strings that can ask for something. */
+const QUERY = /^\x1b(?:\[[^a-zA-Z]*[cntx]|\[.*\$p|\[>\d*q|\[\?\d*[um]|\](?!8;).*\?|[P_Z])/s;
+
 /** Setting a scroll region moves the cursor. */
 const keepingCursor = (sequence: string): string => `\x1b7${sequence}\x1b8`;
 
@@ -56,6 +59,8 @@ class KeyboardFlags {
 
 /** What the agent's output has done to the terminal, so that it can be taken back and put back. */
 export class ScreenState {
+  /** When it last asked the terminal something. */
+  askedAtMs = -Infinity;
   readonly #scanner = new SequenceScanner();
   /** The last sequence for each setting, by the one that resets it, in the order in which they came. */
   readonly #settings = new Map<string, string>();
@@ -74,6 +79,7 @@ export class ScreenState {
     let sinceSwitch: string | undefined;
     this.#scanner.scan(bytes, (sequence, rest) => {
       const before = this.#alternate;
+      if (QUERY.test(sequence)) this.askedAtMs = performance.now();
       this.#apply(sequence);
       if (this.#alternate !== before) sinceSwitch = rest;
     });
