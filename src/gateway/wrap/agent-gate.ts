@@ -21,6 +21,7 @@ import type { ChangeTrackers } from "../undo/change-trackers.js";
 import { AgentChanges } from "./agent-changes.js";
 import { AgentCommands, ShellCommand } from "./agent-commands.js";
 import type { AgentLaunch } from "./agent-launch.js";
+import { OpenEndedCommand } from "./open-ended-command.js";
 
 export interface GateParts {
   readonly pipeline: Pipeline;
@@ -123,6 +124,7 @@ export class AgentGate implements ExecOwner {
 
   prepareHold({ exec, origin, profile }: SandboxedProcess, rules: readonly Match[]): HoldContext {
     if ("argv" in exec) this.#commands.separate(exec as HeldExec, origin);
+    if (origin.command instanceof OpenEndedCommand) origin.command.forgetOldDenials();
     // What the client puts around the model's command can fill a screen.
     const { text } = origin.command;
     const unwrapped = (word: string): string => (this.agent.launch.commandIn(word) === text ? text : word);
@@ -157,6 +159,7 @@ export class AgentGate implements ExecOwner {
   onRefusal(refusal: ExecRefusal): void {
     const { pid, program, access, command, match } = refusal;
     if (match?.id === "judge.agent-telemetry") return;
+    if (command instanceof OpenEndedCommand) command.noteRefusal();
     const what = refusalText(refusal, `\`${program}\``);
     const rule = match && `Rule ${match.id}: ${match.reason}`;
     const hint = joinSentences(match && renderMessage(hintOf(match), NO_TOOLS), NO_WORKAROUND);

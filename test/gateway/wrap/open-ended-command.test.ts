@@ -18,3 +18,21 @@ test("the approval of a connection lasts while it is used, and that of a program
   ]);
   expect(command.approve({ approved: [host] }).isApproved(host)).toBe(true);
 });
+
+test("a denial lasts while the program keeps being refused", () => {
+  vi.useFakeTimers({ toFake: ["performance"] });
+  onTestFinished(() => vi.useRealTimers());
+  const command = Object.assign(new OpenEndedCommand("agent", {}, 0n), { deniedAccesses: 3 });
+  command.deniedRules.add("judge.unlisted-name a.test");
+  const denialsAfter = (ms) => {
+    command.noteRefusal();
+    vi.advanceTimersByTime(ms);
+    command.forgetOldDenials();
+    return [command.deniedRules.size, command.deniedAccesses];
+  };
+  expect([50_000, 50_000, 61_000].map(denialsAfter)).toEqual([
+    [1, 3],
+    [1, 3],
+    [0, 0],
+  ]);
+});
