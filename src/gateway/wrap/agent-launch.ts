@@ -1,6 +1,6 @@
 // The command line, variables and sandbox with which a wrapped agent starts.
-import { delimiter, resolve } from "node:path";
-import { GateError } from "../../common/errors.js";
+import { delimiter, join, resolve } from "node:path";
+import { GateError, tryOrUndefined } from "../../common/errors.js";
 import { printable } from "../../common/text/printable.js";
 import type { ExecRequest } from "../../policy/request.js";
 import type { Confinement } from "../../sandbox/confinement.js";
@@ -10,7 +10,7 @@ import { isUsable } from "../../terminal/backends/find-program.js";
 import type { Client } from "../client.js";
 import type { ExecutionProfile } from "../elevation/confiner.js";
 import { agentConfinement, type LaunchParts, pathFactsOf, siteOf } from "./profiles/agent-sandbox.js";
-import { showCaches } from "./profiles/code-caches.js";
+import { cacheVariables, showCaches } from "./profiles/code-caches.js";
 import { ProfileSetup } from "./profiles/profile-site.js";
 import { NO_PROFILE, profileFor } from "./profiles/profile-table.js";
 import { privateRootOf } from "./profiles/state-folders.js";
@@ -63,16 +63,19 @@ export async function launchOf(request: WrapRequest, client: Client, parts: Laun
   if (known) return (await import("./profiles/profiled-launch.js")).profiledLaunch(known, file, request, client, parts);
   const site = siteOf(client, cwd, parts);
   const setup = new ProfileSetup();
-  const root = privateRootOf(site, NO_PROFILE);
-  showCaches(site, root, setup);
+  const root = tryOrUndefined(() => privateRootOf(site, NO_PROFILE));
+  if (root) showCaches(site, root, setup);
   const real = realPathOf(file) ?? file;
   // The agent may have planted a symlink, which must not open up its target.
   const isConcealed = !site.zones.isVisible(real) && isUsable(real, "isFile");
   if (isConcealed && !site.owner.agentCanChange(file)) setup.read.push(real);
   const confinement = agentConfinement(client, parts.confiner, site, { ...setup, root });
+  // A container's user may have no home to write in.
+  const temporary = confinement.env.TMPDIR ?? client.keptEnv.TMPDIR ?? "/tmp";
+  const env = root ? setup.env : cacheVariables(join(temporary, ".cache"));
   const argv = [confinement.zones.isVisible(file) ? file : real, ...request.argv.slice(1)] as const;
   return {
-    program: { argv, cwd, env: { ...client.keptEnv, ...setup.env } },
+    program: { argv, cwd, env: { ...client.keptEnv, ...env } },
     profile: { isGated: true, confinement, agent: { facts: pathFactsOf(setup), tokens: [] } },
     notices: [],
     isOwnProgram: () => false,

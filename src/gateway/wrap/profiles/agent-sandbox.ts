@@ -31,14 +31,14 @@ export function agentConfinement(
   client: Client,
   confiner: Confiner,
   { owner }: ProfileSite,
-  { read, write, hide, root, aliases, env }: ProfileSetup & { readonly root: string },
+  { read, write, hide, root, aliases, env }: ProfileSetup & { readonly root?: string },
 ): Confinement {
   const { confinement } = confiner.profileHiding(client, joinNeeds([{ read, write }]), hide, "policies/agents");
   if (!confinement) throw new Error("The sandbox is missing.");
   const { zones, sandbox } = confinement;
   protectCodeCaches(confinement, owner);
   // Where home is the workspace, the daemon's part of the folder would be writable too.
-  if (sandbox.kind === "bubblewrap" && zones.accessAt(root) === "write") {
+  if (root && sandbox.kind === "bubblewrap" && zones.accessAt(root) === "write") {
     zones.set(root, { access: "read" });
     for (const path of write) zones.allowWrite(path);
   }

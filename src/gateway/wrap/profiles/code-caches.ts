@@ -6,7 +6,7 @@ import type { CredentialOwner } from "../../../credentials/broker.js";
 import { pathOf } from "../../../credentials/tokens/owner-files.js";
 import { isWithin } from "../../../policy/paths/path-glob.js";
 import type { Confinement } from "../../../sandbox/confinement.js";
-import { entriesIn, resolveSymlinks } from "../../../sandbox/disk.js";
+import { entriesIn, resolveSymlinks, statsOf } from "../../../sandbox/disk.js";
 import { SCRATCH_ROOTS } from "../../../sandbox/scratch-roots.js";
 import type { PathZones } from "../../../sandbox/zones.js";
 import type { ProfileSetup, ProfileSite } from "./profile-site.js";
@@ -35,16 +35,22 @@ const codeCacheNames = (runners = RUNNER_CACHES): string[] => [
   ...runners.map(({ name }) => name),
 ];
 
+export const cacheVariables = (folder: string): Record<string, string> => ({
+  XDG_CACHE_HOME: folder,
+  ...Object.fromEntries(
+    RUNNER_CACHES.flatMap(({ name, variables = [] }) => variables.map((one) => [one, join(folder, name)])),
+  ),
+});
+
 /** Gives the agent a cache folder of its own in `root`, with links to the caches that are not among these. */
 export function showCaches(site: ProfileSite, root: string, setup: ProfileSetup): void {
   const borrow = [`!(claude*|${codeCacheNames().join("|")})`];
   const folder = stateFolderOf(site, root, "cache", { variable: "XDG_CACHE_HOME", default: "~/.cache", borrow });
   showFolder(site, root, folder, [], setup);
-  for (const { name, variables = [] } of RUNNER_CACHES)
-    for (const variable of variables) setup.env[variable] = join(folder.private, name);
+  Object.assign(setup.env, cacheVariables(folder.private));
 }
 
-/** Landlock protects nothing in a writable folder. New caches go to the agent's own XDG_CACHE_HOME. */
+/** Leaves only its folders writable. New caches go to the agent's own XDG_CACHE_HOME. */
 function splitCacheHome(zones: PathZones, folder: string): void {
   if (zones.nearest(folder)[0] !== folder || zones.accessAt(folder) !== "write") return;
   const inner = (entriesIn(folder) ?? []).flatMap((entry) => (entry.isDirectory() ? join(folder, entry.name) : []));
@@ -61,8 +67,11 @@ export function protectCodeCaches({ zones, sandbox }: Confinement, owner: Creden
       .map((path) => resolveSymlinks(path).real)
       .filter((path) => !isWithin(owner.workspace, path) && !SCRATCH_ROOTS.includes(path));
   const homes = realPathsOf(["~/.cache", "$XDG_CACHE_HOME"]);
-  if (sandbox.kind === "landlock") for (const folder of homes) splitCacheHome(zones, folder);
   const names = codeCacheNames(RUNNER_CACHES.filter(({ path }) => !path));
+  // In a writable folder Landlock protects nothing, and a mount does not protect a symlink.
+  const isExposed = (folder: string): boolean =>
+    sandbox.kind === "landlock" || names.some((name) => statsOf(join(folder, name))?.isSymbolicLink());
+  for (const folder of homes.filter(isExposed)) splitCacheHome(zones, folder);
   const patterns = [
     ...homes.flatMap((folder) => names.map((name) => join(folder, name))),
     ...RUNNER_CACHES.flatMap(({ path = [], variables = [] }) => variables.map((name) => `$${name}`).concat(path)),

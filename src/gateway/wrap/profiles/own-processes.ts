@@ -16,6 +16,7 @@ export function isOwnProgram(
   { process, programs }: AgentProfile,
   roots: readonly string[],
   { file, argv }: Program,
+  zones: PathZones,
 ): boolean {
   const isInstalled = (path: string): boolean => roots.some((root) => isWithin(path, root));
   const [name = "", ...args] = argv;
@@ -23,7 +24,9 @@ export function isOwnProgram(
   if (isInstalled(file) && process.own?.includes(basename(name))) return true;
   const script = args.find((word) => !word.startsWith("-")) ?? "";
   const isNode = /^(?:node|nodejs|bun)$/.test(basename(file));
-  return isNode && isAbsolute(script) && programs.includes(basename(script)) && isInstalled(realPathOf(script) ?? "");
+  const real = isNode && isAbsolute(script) && programs.includes(basename(script)) && realPathOf(script);
+  // Where the agent can change the client itself, as when home is the workspace, it can change node too.
+  return !!real && isInstalled(real) && (isFixed(zones, file) || !isFixed(zones, real));
 }
 
 const isFixed = (zones: PathZones, path: string): boolean =>

@@ -34,7 +34,7 @@ export function profiledLaunch(
     program: { argv: [start, ...applied.args] as const, cwd, env: { ...Object.fromEntries(kept), ...applied.env } },
     profile: { isGated: true, confinement, agent: { facts: factsOf(profile, applied), tokens: applied.tokens } },
     notices: applied.notices,
-    isOwnProgram: (program: Program) => isOwnProgram(profile, applied.packages, program),
+    isOwnProgram: (program: Program) => isOwnProgram(profile, applied.packages, program, confinement.zones),
     isHelper: (program: Program) => isHelper(profile, confinement.zones, program, applied.packages),
     isPreamble: (program: Program) => isPreamble(profile, confinement.zones, program),
     commandIn: (script: string) => commandTextOf(profile, script),

@@ -73,7 +73,7 @@ test.each([
   ["/work/claude", ["claude"], false],
   ["/usr/bin/node", ["node", "/work/claude"], false],
 ])("%s, started as %j, is the client itself: %s", (file, argv, isOwn) => {
-  expect(isOwnProgram(profileFor("claude"), ["/opt/client"], { file, argv })).toBe(isOwn);
+  expect(isOwnProgram(profileFor("claude"), ["/opt/client"], { file, argv }, new PathZones())).toBe(isOwn);
 });
 
 test("a profile can be chosen, or left out", () => {
@@ -316,3 +316,20 @@ test.each([
 ])("%s, started as %j, is a helper: %s", (file, argv, expected) => {
   expect(isHelper(profileFor("claude"), new PathZones(), { file, argv }, ["/opt/client/2.1.0"])).toBe(expected);
 });
+
+test("a program that an agent has named node is not the client", () => {
+  const me = user("gemini", { "lib/gemini.js": "" });
+  me.zones.allowWrite(me.cwd);
+  const argv = ["node", join(me.root, "lib/gemini.js")];
+  const isOwn = (file) => isOwnProgram(profileFor("gemini"), [join(me.root, "lib")], { file, argv }, me.zones);
+  expect(["/usr/bin/node", join(me.cwd, "node")].map(isOwn)).toEqual([true, false]);
+});
+
+test.each(["", " \r\n", "\uFEFF", '\uFEFF// mine\r\n{"model": "a", /* b */}\r\n'])(
+  "settings of %j are read",
+  (text) => {
+    const { env } = user("gemini", { "home/.gemini/settings.json": text }).start();
+    const { model, privacy } = JSON.parse(read(env.GEMINI_CLI_HOME, ".gemini/settings.json"));
+    expect([model, privacy]).toEqual([text.includes("model") ? "a" : undefined, { usageStatisticsEnabled: false }]);
+  },
+);

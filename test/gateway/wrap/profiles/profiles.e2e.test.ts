@@ -170,6 +170,19 @@ inDefaultSetup(({ open }) => {
     expect(me.refused().map(({ rules }) => rules[0].id)).toEqual(["judge.local-service"]);
   });
 
+  test("a cache that is the user's symlink cannot be swapped", async () => {
+    const me = userWith(open, { homeFiles: { "disk/uv/a": "", ".cache/pip/a": "" } });
+    symlinkSync(join(me.home, "disk/uv"), join(me.home, ".cache/uv"));
+    const body = `return [sh("unlink ~/.cache/uv") === 0, write(env.HOME + "/.cache/pip/a")]`;
+    expect(await me.run("other", body)).toEqual([false, true]);
+  });
+
+  test("a command runs where no private folder can be made, and still plants nothing", async () => {
+    const me = userWith(open, { homeFiles: { ".npm/a": "" }, env: { XDG_DATA_HOME: "/dev/null/data" } });
+    const body = `return [write(env.HOME + "/.npm/a"), sh('mkdir -p "$npm_config_cache/a"')]`;
+    expect(await me.run("other", body)).toEqual([false, 0]);
+  });
+
   test("folders that the agent has closed keep no symlink, and do not stop the next run", async () => {
     const me = userWith(open, {});
     const close = `const fs = require("node:fs");
