@@ -73,4 +73,11 @@ describe.skipIf(lacksSandbox())("doctor and results name the enforcement stages 
     expect(records().find(({ state }) => state === "opened")).toMatchObject({ shortfall: warning });
     expect(await (await connect({ args: ["--level", "high"] })).run("ls")).toMatchObject({ code: "unavailable" });
   });
+
+  test("with no supervisor, wrap starts nothing and says why", async () => {
+    const { cli, has } = siteWith(withoutSupervisor());
+    const { code, stderr } = await cli(["wrap", "--", "touch", "ran"]);
+    expect([code, has("ran")]).toEqual([125, false]);
+    expect(stderr).toMatch(/`wrap` needs a sandbox\..*apt-get install gcc/);
+  });
 });
