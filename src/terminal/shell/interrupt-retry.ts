@@ -7,7 +7,7 @@ export const SHELL_STEP_MS = 1000;
 
 /** Tracks one Ctrl+C. A shell misses one that arrives as it starts a program, and the key can flush the `commandEnd` mark. */
 export class InterruptRetry {
-  private readonly atMs = performance.now();
+  private atMs = performance.now();
   private isRepeated = false;
   private isOver = false;
 
@@ -27,6 +27,8 @@ export class InterruptRetry {
     if (shellReads && !repeat) this.identity.mayHaveLostHooks = true;
     this.isOver = this.identity.mayHaveLostHooks;
     this.isRepeated ||= repeat;
+    // The second key is a step of its own, however long the first took.
+    if (repeat) this.atMs = performance.now();
     return repeat;
   }
 }
