@@ -37,7 +37,10 @@ test.concurrent("a JWT of the provider is an agent, and no other is", async () =
   for (const [name, token] of Object.entries(refused)) expect(await gate.statusFor(token), name).toBe(401);
   expect(await gate.statusFor(await sign({ aud: ["other", AUDIENCE], nbf: inSeconds(5) }))).toBe(200);
   expect(state.fetches).toBe(1);
-  expect(JSON.stringify([gate.records(), gate.log.all()])).not.toContain("eyJ");
+  // How every header and every payload here begins. A record's MAC has the bare "eyJ" by chance now and then.
+  const starts = /eyJhbGci|eyJpc3Mi/;
+  for (const token of Object.values(refused)) for (const part of token.split(".", 2)) expect(part).toMatch(starts);
+  expect(JSON.stringify([gate.records(), gate.log.all()])).not.toMatch(starts);
   const metadata = JSON.parse((await httpRequest(gate.at("/.well-known/oauth-protected-resource"))).body);
   expect(metadata).toMatchObject({ resource: gate.url, authorization_servers: [issuer] });
 });
