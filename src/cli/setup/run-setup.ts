@@ -1,8 +1,9 @@
-import { existsSync, realpathSync } from "node:fs";
-import { basename, dirname, join, relative } from "node:path";
+import { realpathSync } from "node:fs";
+import { relative } from "node:path";
 import { sha256 } from "../../common/digests.js";
 import { GateError, messageOf, systemCodeOf } from "../../common/errors.js";
 import { print, printLines, printStderr } from "../../common/output.js";
+import { realFolderOf } from "../../gateway/undo/workspace-path.js";
 import { toolsetNamed } from "../../mcp/toolsets/toolset-named.js";
 import { type ClientFlags, isRootOrHome, workspaceOf } from "../client-flags.js";
 import { assertHuman, callDaemon, connectIfDaemonRuns } from "../daemon/human-client.js";
@@ -54,10 +55,8 @@ function printSettings(client: McpClient, project: string, given: readonly strin
 /** The guard on files that run later could otherwise take these edits for a busy agent's, and put the files back. */
 async function announce(updates: readonly FileUpdate[]): Promise<void> {
   const daemon = await connectIfDaemonRuns();
-  const realOf = (path: string): string =>
-    existsSync(path) ? realpathSync(path) : join(realOf(dirname(path)), basename(path));
   const edits = updates.map(({ file, after }) => ({
-    path: realOf(file),
+    path: realFolderOf(file),
     sha256: after === undefined ? undefined : sha256(after),
   }));
   // A daemon of an earlier release does not know the command, and has no such guard.

@@ -7,7 +7,7 @@ import type { ProgramSpec } from "../../sandbox/supervisor/launch-plan.js";
 const { signals } = constants;
 const STOP_SIGNALS = [signals.SIGSTOP, signals.SIGTSTP, signals.SIGTTIN, signals.SIGTTOU];
 /** A shell reports death by a signal as this plus its number. */
-export const SIGNAL_EXIT_BASE = 128;
+const SIGNAL_EXIT_BASE = 128;
 
 export interface JobEnd {
   readonly code: number;

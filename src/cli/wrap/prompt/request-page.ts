@@ -29,7 +29,7 @@ export function requestPage(view: ApprovalView): Page {
 const widthOf = (character: string): number => (character < "\u0300" ? 1 : 2);
 
 /** Continuation rows are indented, so that the agent's text cannot imitate a row of ptygate's. */
-export function wrapLine(line: string, cols: number): string[] {
+function wrapLine(line: string, cols: number): string[] {
   const margin = line.startsWith("  | ") ? "  | " : " ".repeat(line.startsWith("  ") ? LABEL_WIDTH : 2);
   const indent = margin.slice(0, Math.floor(cols / 2));
   const rows: string[] = [];
