@@ -276,6 +276,7 @@ const accessEvent = z.object({
     "token_revoked",
     "frozen",
     "thawed",
+    "edits_announced",
     "limits_local",
     "limits_shared",
   ]),

@@ -5,6 +5,7 @@ import { GateError } from "../../common/errors.js";
 import { diagnose } from "../../gateway/diagnosis.js";
 import { AuthorizedOperatorApi, type OperatorApprovalView } from "../../gateway/human/authorized-operator-api.js";
 import { assertMay } from "../../identity/roles.js";
+import { PATH_MAX } from "../../shell/limits.js";
 import { auditCommandSchema, serveAuditCommand } from "../service/audit-handler.js";
 import { pinsCommandSchema, runPinsCommand } from "../service/pins-handler.js";
 import { tokenRequestSchema } from "../token-service.js";
@@ -26,7 +27,9 @@ const commandSchema = z.discriminatedUnion("op", [
   z.object({ op: z.literal("next-view"), id: z.string(), isListing: z.boolean().optional(), after: z.int() }),
   z.object({
     op: z.literal("announce-edits"),
-    edits: z.array(z.object({ path: z.string(), sha256: z.string().optional() })).max(MAX_ANNOUNCED_EDITS),
+    edits: z
+      .array(z.object({ path: z.string().max(PATH_MAX), sha256: z.hash("sha256").optional() }))
+      .max(MAX_ANNOUNCED_EDITS),
   }),
   auditCommandSchema,
   pinsCommandSchema,
@@ -172,6 +175,8 @@ export async function serveHuman(socket: Socket, daemon: SocketContext): Promise
     if (command.op === "audit") return await serveAuditCommand(socket, command, person);
     if (command.op === "watch") return serveWatch(socket, operator, daemon);
     if (command.op === "announce-edits") {
+      const message = command.edits.map(({ path, sha256 = "deleted" }) => `${path} (${sha256})`).join(", ");
+      daemon.audit.append({ type: "access", state: "edits_announced", by: person.name, via: "cli", message });
       daemon.gateway.trackers.announceEdits(account, command.edits);
       return void socket.end(replyLine(undefined));
     }

@@ -128,13 +128,17 @@ test("no secret reaches a file, the record or the diff, and doctor follows the s
 
 test("its edits stay although an agent is busy, whose own edit of such a file does not", async () => {
   const plant = "require('fs').writeFileSync('opencode.json', '{\"plugin\": [\"x\"]}')";
-  const { cli, connect, has, json } = site({ files: { "plant.cjs": plant } });
+  const { cli, connect, has, json, records } = site({ files: { "plant.cjs": plant } });
   const agent = await connect();
   await agent.run("while :; do echo > busy; sleep 0.01; done &");
   await cli(["setup", "opencode", "--write"]);
   expect([(await agent.run("true")).status, has("opencode.json"), await json("approvals")]).toEqual(["done", true, []]);
   await cli(["setup", "opencode", "--remove"]);
   expect([(await agent.run("true")).status, has("opencode.json")]).toEqual(["done", false]);
+  expect(records().filter(({ state }) => state === "edits_announced")).toMatchObject([
+    { via: "cli", message: expect.stringMatching(/opencode\.json \([0-9a-f]{64}\)$/) },
+    { via: "cli", message: expect.stringMatching(/opencode\.json \(deleted\)$/) },
+  ]);
   expect([(await agent.run("node plant.cjs")).status, has("opencode.json")]).toEqual(["needs_approval", false]);
 });
 
