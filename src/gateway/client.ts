@@ -51,6 +51,7 @@ export class Client {
   /** Called when an edit has changed its policy. */
   onPolicyChange: (() => void) | undefined;
   readonly #livePolicy: LivePolicy;
+  readonly #isWrapped: boolean | undefined;
 
   constructor(
     caller: AgentIdentity,
@@ -65,6 +66,7 @@ export class Client {
     this.person = caller.person;
     this.account = caller.account;
     this.relay = caller.relay;
+    this.#isWrapped = caller.isWrapped;
     this.workspace = inputs.workspace;
     this.home = homeOf(inputs.env);
     this.env = inputs.env;
@@ -112,7 +114,7 @@ export class Client {
     const [reachable, all] = [reachableSecretsOf(policy, this), upstreamSecretsOf(policy, this)];
     const redactor = redactorWith(reachable);
     const upstreamRedactor = isDeepStrictEqual(reachable, all) ? redactor : redactorWith(all);
-    const enforcement = enforcementFor(this.machine, policy);
+    const enforcement = enforcementFor(this.machine, policy, this.#isWrapped);
     const droppedNames = Object.keys(dropped);
     const secretValues = [...secrets, ...reachable];
     const state = { policy, enforcement, keptEnv: kept, droppedNames, secretValues, redactor, upstreamRedactor };

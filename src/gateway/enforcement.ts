@@ -24,11 +24,14 @@ type NetworkMode = Pick<Confinement, "hasNetwork" | "isNetworkGated">;
 export const stagesOf = ({
   isGated,
   confinement,
+  agent,
 }: {
   isGated: boolean;
   confinement?: NetworkMode;
+  /** Set for a wrapped agent, whose commands arrive as programs and never as text. */
+  agent?: unknown;
 }): EnforcementStage[] => [
-  "text",
+  ...(agent ? [] : (["text"] as const)),
   ...(isGated ? (["exec"] as const) : []),
   ...(confinement ? (["sandbox"] as const) : []),
   ...(confinement?.isNetworkGated ? ([confinement.hasNetwork ? "tcp" : "network"] as const) : []),
@@ -43,7 +46,7 @@ function networkShortfall(sandbox: SandboxBackend, policy: Policy): string | und
   return `${policy.level === "high" ? "There is no network." : "The network is open."} ${sandbox.networkError}`;
 }
 
-export function enforcementFor(machine: MachineSupport, policy: Policy): Enforcement {
+export function enforcementFor(machine: MachineSupport, policy: Policy, isWrapped?: boolean): Enforcement {
   const { level, settings } = policy;
   const isSupervised = level !== "off" && machine.supervisor.works === true;
   if (level === "off" || level === "low") return { isSupervised, isGated: false, stages: ["text"], canOpen: true };
@@ -61,7 +64,7 @@ export function enforcementFor(machine: MachineSupport, policy: Policy): Enforce
       : canOpen
         ? networkShortfall(sandbox, policy)
         : cause;
-  const stages = stagesOf({ isGated, confinement: sandbox && networkOf(sandbox, policy) });
+  const stages = stagesOf({ isGated, confinement: sandbox && networkOf(sandbox, policy), agent: isWrapped });
   return { isSupervised, isGated, sandbox, stages, shortfall, canOpen };
 }
 

@@ -9,6 +9,8 @@ export interface AgentIdentity {
   /** On a service: the OS user that the agent runs as. */
   readonly account?: Account;
   readonly relay?: RelayIdentity;
+  /** It runs under `ptygate wrap`. */
+  readonly isWrapped?: boolean;
 }
 
 /** Identifies a relay across daemon restarts. It grants no rights. */

@@ -71,7 +71,7 @@ export async function serveAgent(socket: Socket, daemon: SocketContext): Promise
     const agent = authenticator.authorizeLocalAgent(peer, name ?? inputs.workspace);
     await gateway.terminals.recovery.retry(agent.account);
     if (socket.destroyed) return;
-    const client = gateway.connect({ ...agent, relay }, inputs);
+    const client = gateway.connect({ ...agent, relay, isWrapped: wrap !== undefined }, inputs);
     clients.add(client);
     const disconnect = (): void => {
       clients.delete(client);

@@ -157,6 +157,8 @@ inDefaultSetup(({ project, open }) => {
     const { call, terminal } = where.records().find((record) => record.command === command);
     const programs = where.records().filter((record) => record.type === "exec" && record.call === call);
     expect(programs.map(({ argv }) => argv[0])).toEqual(["/bin/sh", "mkdir", "touch", "rm"]);
+    const claims = where.records().flatMap(({ enforcement }) => enforcement?.join() ?? []);
+    expect(new Set(claims)).toEqual(new Set(["exec,sandbox,network"]));
     expect(where.records().at(-1)).toMatchObject({ type: "terminal", state: "ended", terminal, exit_code: 3 });
   });
 
